@@ -1,0 +1,1 @@
+"""Ready-made apps: text classification, tagging, translation and forecasting."""

@@ -1,0 +1,1 @@
+"""One cell a file: its weights and its step equation."""

@@ -1,0 +1,171 @@
+"""The contract between a cell and whatever runs it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+from keras import ops
+from keras.src.layers.rnn.dropout_rnn_cell import DropoutRNNCell
+
+from recurra.layers.typing import Shape, State, Tensor, Weights
+
+RECURRENT_MASK = "recurrent_dropout_mask"
+
+
+class Cell(keras.layers.Layer, DropoutRNNCell):
+    """Base class of every cell: an input projection plus a pure `step`.
+
+    Set `gates`, write `step`, and the cell runs in `Recurrent` (fast) and in `keras.layers.RNN`. The base
+    class makes `kernel` [inputs, gates * units], `recurrent_kernel` [units, gates * units] and `bias`. For
+    other weights, extend `build`; for other state, override `state_size`.
+
+    >>> class Elman(Cell):
+    ...     def step(self, weights, projected, state):
+    ...         h = ops.tanh(projected + self.recur(weights, state[0]))
+    ...         return h, [h]
+    >>> tuple(keras.layers.RNN(Elman(4))(np.ones((2, 5, 3))).shape)
+    (2, 4)
+
+    Args:
+        units: Width of the output.
+        **kwargs: The arguments of `keras.layers.LSTMCell` that are named in `options`, and those of any
+            Keras layer.
+    """
+
+    gates = 1
+    # Keyword arguments and their defaults. A subclass lists only those that it adds or changes.
+    # Each becomes an attribute, and is saved with the model.
+    options: Mapping[str, Any] = {
+        "activation": "tanh",
+        "recurrent_activation": "sigmoid",
+        "use_bias": True,
+        "kernel_initializer": "glorot_uniform",
+        "recurrent_initializer": "orthogonal",
+        "bias_initializer": "zeros",
+        "kernel_regularizer": None,
+        "recurrent_regularizer": None,
+        "bias_regularizer": None,
+        "kernel_constraint": None,
+        "recurrent_constraint": None,
+        "bias_constraint": None,
+        "dropout": 0.0,
+        "recurrent_dropout": 0.0,
+        "seed": None,
+    }
+
+    def __init__(self, units: int, **kwargs: Any) -> None:
+        chosen = {name: kwargs.pop(name, default) for name, default in self.all_options().items()}
+        super().__init__(**kwargs)
+        if units <= 0:
+            raise ValueError(f"Expected `units` to be a positive integer. Received: units={units}")
+        self.units = units
+        for name, value in chosen.items():
+            family = _keras_family(name)
+            setattr(self, name, family.get(value) if family else value)
+        for name in ("dropout", "recurrent_dropout"):
+            if not 0 <= chosen[name] < 1:
+                raise ValueError(f"Expected `{name}` in [0, 1). Received: {name}={chosen[name]}")
+        if self.dropout or self.recurrent_dropout:
+            self.seed_generator = keras.random.SeedGenerator(self.seed)
+
+    @classmethod
+    def all_options(cls) -> dict[str, Any]:
+        """The `options` of this class and its parents."""
+        return {k: v for parent in reversed(cls.__mro__) for k, v in vars(parent).get("options", {}).items()}
+
+    @property
+    def state_size(self) -> list[Any]:
+        """For each state tensor, its width, or its shape without the batch axis."""
+        return [self.units]
+
+    @property
+    def output_size(self) -> int:
+        return self.units
+
+    def build(self, input_shape: Shape) -> None:
+        width = self.gates * self.units
+        self.kernel = self.add_role_weight("kernel", "kernel", (input_shape[-1], width))
+        self.build_recurrent()
+        if self.use_bias:
+            self.bias = self.add_role_weight("bias", "bias", self.bias_shape(), initializer=self.initial_bias)
+
+    def build_recurrent(self) -> None:
+        shape = (self.units, self.gates * self.units)
+        self.recurrent_kernel = self.add_role_weight("recurrent_kernel", "recurrent", shape)
+
+    def bias_shape(self) -> Shape:
+        return (self.gates * self.units,)
+
+    def initial_bias(self, shape: Shape, dtype: str | None = None) -> Tensor:
+        return self.bias_initializer(shape, dtype=dtype)
+
+    def add_role_weight(self, name: str, role: str, shape: Shape, **overrides: Any) -> keras.Variable:
+        """Adds a weight with the initializer, regularizer and constraint of a role.
+
+        The roles are "kernel", "recurrent" and "bias".
+        """
+        rules = {kind: getattr(self, f"{role}_{kind}") for kind in ("initializer", "regularizer", "constraint")}
+        return self.add_weight(name=name, shape=shape, **(rules | overrides))
+
+    def project(self, inputs: Tensor) -> Tensor:
+        """The part of a step that needs no state: [rows, inputs] -> [rows, gates * units].
+
+        It runs on many steps at once, in any order.
+        """
+        projected = ops.matmul(inputs, self.kernel)
+        return projected + self.bias if self.use_bias else projected
+
+    def step_weights(self) -> dict[str, Tensor]:
+        """What `step` receives. Override it to slice or transform weights once, outside the loop."""
+        in_projection = ("kernel", "bias")
+        return {w.name: ops.convert_to_tensor(w) for w in self.weights if w.name not in in_projection}
+
+    def step(self, weights: Weights, projected: Tensor, state: State) -> tuple[Tensor, State]:
+        """One step for a batch: returns the output and the next state.
+
+        Use `keras.ops` on the arguments alone: no variables, no randomness, and no mixing of rows.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define `step`.")
+
+    def drop(self, weights: Weights, h: Tensor) -> Tensor:
+        """`h` [batch, units] under recurrent dropout."""
+        return h * weights[RECURRENT_MASK] if RECURRENT_MASK in weights else h
+
+    def recur(self, weights: Weights, h: Tensor, matrix: str = "recurrent_kernel") -> Tensor:
+        """`h` [batch, units], under recurrent dropout, times one of the matrices."""
+        return ops.matmul(self.drop(weights, h), weights[matrix])
+
+    def state_shapes(self, batch_size: Any) -> list[Shape]:
+        return [(batch_size, *keras.tree.flatten(size)) for size in self.state_size]
+
+    def get_initial_state(self, batch_size: Any = None) -> list[Tensor]:
+        return [ops.zeros(shape, self.compute_dtype) for shape in self.state_shapes(batch_size)]
+
+    def call(self, inputs: Tensor, states: State, training: bool = False) -> tuple[Tensor, list[Tensor]]:
+        weights = self.step_weights()
+        if training and self.dropout:
+            inputs = inputs * self.get_dropout_mask(inputs)
+        if training and self.recurrent_dropout:
+            like = ops.zeros((ops.shape(inputs)[0], self.units), self.compute_dtype)
+            weights[RECURRENT_MASK] = self.get_recurrent_dropout_mask(like)
+        output, next_states = self.step(weights, self.project(inputs), keras.tree.flatten(states))
+        return output, list(next_states)
+
+    def compute_output_shape(self, inputs_shape: Shape, states_shape: Any = None) -> tuple[Shape, list[Shape]]:
+        return (inputs_shape[0], self.output_size), self.state_shapes(inputs_shape[0])
+
+    def option_config(self) -> dict[str, Any]:
+        config: dict[str, Any] = {"units": self.units}
+        for name in self.all_options():
+            family, value = _keras_family(name), getattr(self, name)
+            config[name] = family.serialize(value) if family and value is not None else value
+        return config
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | self.option_config()
+
+
+def _keras_family(option: str) -> Any:
+    """The Keras module that reads and writes an option, going by the last word of its name."""
+    kind = option.rpartition("_")[2]
+    return getattr(keras, kind + "s") if kind in ("activation", "initializer", "regularizer", "constraint") else None
