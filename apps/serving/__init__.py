@@ -1,0 +1,1 @@
+"""Writing SavedModels, running them, and serving them over HTTP."""

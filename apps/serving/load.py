@@ -1,0 +1,193 @@
+"""Runs a SavedModel in a C++ session, as TensorFlow Serving does."""
+
+import itertools
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from google.protobuf.message import DecodeError
+from tensorflow.core.protobuf import config_pb2
+from tensorflow.python.util import deprecation
+
+from recurra.apps.errors import UserError
+from recurra.apps.serving.versions import find_version, read_metadata
+
+Arrays = dict[str, np.ndarray]
+
+WINDOW_TEXTS = 4096  # sorted by length together
+WINDOW_CHARACTERS = 1_000_000
+BATCH_TEXTS = 256
+BATCH_CHARACTERS = 16_384  # counting padding
+WORKERS = min(os.cpu_count() or 1, 8)
+
+
+@dataclass(frozen=True)
+class Signature:
+    """The tensors that one signature takes and gives."""
+
+    inputs: dict[str, tf.TensorSpec]
+    outputs: dict[str, tf.TensorSpec]
+
+    @property
+    def padded(self) -> list[str]:
+        """The outputs whose second axis is as long as the batch's largest `length`."""
+        if "length" not in self.outputs:
+            return []
+        shapes = {name: spec.shape for name, spec in self.outputs.items()}
+        return [name for name, shape in shapes.items() if (shape.rank or 0) > 1 and shape[1] is None]
+
+
+class Export:
+    """A loaded SavedModel. Any number of threads may run it at once.
+
+    Args:
+        path: A version folder, or its parent for the latest version.
+        app: If given, a model of any other app is refused.
+    """
+
+    def __init__(self, path: Path | str, app: str | None = None) -> None:
+        self.path = find_version(Path(path))
+        metadata = read_metadata(self.path)
+        self.foreign = metadata is None  # not written by `publish`, so none of its rules can be assumed
+        self.metadata = metadata or {}
+        found = self.metadata.get("app")
+        if app is not None and found != app:
+            kind = f"a {found} model" if found else "not a model of a Recurra app"
+            raise UserError(f"{path}: this is {kind}. Expected a {app} model.")
+
+        self._session = tf.compat.v1.Session(graph=tf.Graph(), config=session_config())
+        try:
+            with self._session.graph.as_default(), deprecation.silence():
+                graph = tf.compat.v1.saved_model.load(self._session, [tf.saved_model.SERVING], str(self.path))
+        except (tf.errors.OpError, DecodeError, OSError, RuntimeError, ValueError) as error:
+            raise UserError(f"{self.path}: the model cannot be loaded. {describe(error)}") from error
+        self.signature_defs = dict(graph.signature_def)
+        self.signatures = {
+            name: Signature(_specs(definition.inputs), _specs(definition.outputs))
+            for name, definition in sorted(self.signature_defs.items())
+            if not name.startswith("__")
+        }
+        self._runners: dict[str, Callable[[Mapping[str, Any]], Arrays]] = {}
+
+    def run(self, signature: str, /, **inputs: Any) -> Arrays:
+        """One batch. Inputs are arrays or nested lists; strings come back as `bytes`."""
+        return self.runner(signature)(inputs)
+
+    def runner(self, signature: str) -> Callable[[Mapping[str, Any]], Arrays]:
+        """The function behind `run`. The graph is optimised when this is first asked for."""
+        if signature not in self._runners:
+            self._runners[signature] = self._make_runner(signature)
+        return self._runners[signature]
+
+    def map_texts(self, signature: str, texts: Iterable[str]) -> Iterator[dict[str, Any]]:
+        """Yields each text's outputs in order, as plain Python values without padding.
+
+        It reads at most two windows of texts ahead, so `texts` may be larger than memory.
+        """
+        run, spec = self.runner(signature), self.signatures[signature]
+        (name,) = spec.inputs
+
+        def answer(batch: list[str]) -> list[dict[str, Any]]:
+            return _rows(run({name: batch}), spec.padded)
+
+        pool = ThreadPoolExecutor(WORKERS)
+        pending: deque[list[tuple[list[int], Future]]] = deque()
+        try:
+            for window in _windows(texts):
+                batches = group_by_length([len(text) for text in window])
+                pending.append([(rows, pool.submit(answer, [window[i] for i in rows])) for rows in batches])
+                if len(pending) > 1:
+                    yield from _in_order(pending.popleft())
+            while pending:
+                yield from _in_order(pending.popleft())
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _make_runner(self, signature: str) -> Callable[[Mapping[str, Any]], Arrays]:
+        if signature not in self.signatures:
+            raise UserError(f"{self.path}: no signature {signature!r}. It has: {', '.join(self.signatures)}.")
+        spec, definition = self.signatures[signature], self.signature_defs[signature]
+        dtypes = {name: tensor.dtype.as_numpy_dtype for name, tensor in spec.inputs.items()}
+        # The public `make_callable` goes back through `Session.run` whenever there is a feed.
+        call = self._session._make_callable_from_options(
+            config_pb2.CallableOptions(
+                feed=[definition.inputs[name].name for name in spec.inputs],
+                fetch=[definition.outputs[name].name for name in spec.outputs],
+            )
+        )
+
+        def run(inputs: Mapping[str, Any]) -> Arrays:
+            if inputs.keys() != dtypes.keys():
+                raise UserError(f"Expected the inputs {list(dtypes)}. Received: {list(inputs)}")
+            arrays = call(*[np.asarray(inputs[name], dtype) for name, dtype in dtypes.items()])
+            return dict(zip(spec.outputs, arrays, strict=True))
+
+        return run
+
+
+def session_config() -> config_pb2.ConfigProto:
+    return config_pb2.ConfigProto(device_count={"GPU": 0}, allow_soft_placement=True)
+
+
+def describe(error: BaseException) -> str:
+    """An error's message without TensorFlow's Python stack."""
+    while isinstance(error.__context__, tf.errors.OpError):
+        error = error.__context__
+    return str(getattr(error, "message", error)).strip().partition("\n")[0]
+
+
+def group_by_length(lengths: Sequence[int]) -> list[list[int]]:
+    """Indices in batches of like length, longest first, each within the text and character limits."""
+    order = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
+    batches, start = [], 0
+    while start < len(order):
+        size = min(max(BATCH_CHARACTERS // max(lengths[order[start]], 1), 1), BATCH_TEXTS)
+        batches.append(order[start : start + size])
+        start += size
+    return batches
+
+
+def to_python(array: np.ndarray) -> Any:
+    """Nested lists, with text in place of bytes."""
+    if array.dtype == object:
+        decoded = [value.decode(errors="replace") for value in array.ravel().tolist()]
+        array = np.array(decoded, object).reshape(array.shape)
+    return array.tolist()
+
+
+def _specs(tensors: Mapping[str, Any]) -> dict[str, tf.TensorSpec]:
+    return {
+        name: tf.TensorSpec(tf.TensorShape(info.tensor_shape), info.dtype or tf.variant)  # no dtype if ragged
+        for name, info in sorted(tensors.items())
+    }
+
+
+def _windows(texts: Iterable[str]) -> Iterator[list[str]]:
+    window, characters = [], 0
+    for text in texts:
+        window.append(text)
+        characters += len(text)
+        if len(window) == WINDOW_TEXTS or characters >= WINDOW_CHARACTERS:
+            yield window
+            window, characters = [], 0
+    if window:
+        yield window
+
+
+def _rows(outputs: Arrays, padded: list[str]) -> list[dict[str, Any]]:
+    columns = {name: to_python(array) for name, array in outputs.items()}
+    for name in padded:
+        columns[name] = [row[:length] for row, length in zip(columns[name], columns["length"], strict=True)]
+    return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+
+
+def _in_order(batches: list[tuple[list[int], Future]]) -> Iterator[dict[str, Any]]:
+    pairs = (zip(indices, future.result(), strict=True) for indices, future in batches)
+    rows = dict(itertools.chain.from_iterable(pairs))
+    return (rows[index] for index in range(len(rows)))

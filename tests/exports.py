@@ -1,0 +1,71 @@
+"""Checks on SavedModels that use nothing of this project, as TensorFlow Serving would not."""
+
+import pickle
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.core.protobuf import saved_model_pb2
+
+
+def answer_elsewhere(requests):
+    """Answers `(version folder, signature, inputs)` requests in one process that cannot import the project.
+
+    Returns a dict of arrays for each request, with strings as bytes. Starting the process takes seconds,
+    so gather a test file's requests into one call.
+    """
+    requests = [(str(folder), signature, dict(inputs)) for folder, signature, inputs in requests]
+    with tempfile.TemporaryDirectory() as scratch:
+        exchange = Path(scratch, "exchange.pickle")
+        exchange.write_bytes(pickle.dumps(requests))
+        process = subprocess.run([sys.executable, "-I", __file__, exchange], capture_output=True, text=True)
+        assert process.returncode == 0, process.stderr[-4000:]
+        return pickle.loads(exchange.read_bytes())
+
+
+def op_names(folder):
+    """Every op in the graph and its function library, and `_XlaMustCompile` if anything asks for it."""
+    model = saved_model_pb2.SavedModel.FromString(Path(folder, "saved_model.pb").read_bytes())
+    graph = model.meta_graphs[0].graph_def
+    functions = graph.library.function
+    nodes = [*graph.node, *(node for function in functions for node in function.node_def)]
+    names = {node.op for node in nodes} - {function.signature.name for function in functions}
+    if any(
+        "_XlaMustCompile" in part.attr and part.attr["_XlaMustCompile"].b for part in (*nodes, *functions)
+    ):
+        names.add("_XlaMustCompile")
+    return names
+
+
+def assert_core_ops_only(folder):
+    unservable = {
+        name
+        for name in op_names(folder)
+        if not hasattr(tf.raw_ops, name) or any(word in name for word in ("Xla", "Cudnn", "PyFunc"))
+    }
+    assert not unservable, f"{folder} holds {sorted(unservable)}"
+
+
+def _answer(requests):
+    loaded = {}
+    for folder, name, inputs in requests:
+        if folder not in loaded:
+            session = tf.compat.v1.Session(graph=tf.Graph())
+            with session.graph.as_default():
+                loaded[folder] = session, tf.compat.v1.saved_model.load(session, ["serve"], folder)
+        session, meta_graph = loaded[folder]
+        signature = meta_graph.signature_def[name]
+        feeds = {
+            info.name: np.asarray(inputs[key], tf.as_dtype(info.dtype).as_numpy_dtype)
+            for key, info in signature.inputs.items()
+        }
+        yield session.run({key: info.name for key, info in signature.outputs.items()}, feeds)
+
+
+if __name__ == "__main__":
+    sys.modules["recurra"] = None  # importing it now fails
+    exchange = Path(sys.argv[1])
+    exchange.write_bytes(pickle.dumps(list(_answer(pickle.loads(exchange.read_bytes())))))
