@@ -1,0 +1,108 @@
+"""Rows of cells from CSV and TSV text: the separator and the quotes."""
+
+import csv
+import re
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+
+from recurra.apps.errors import UserError
+
+from .sources import MAX_LINE, File
+
+Rows = Iterator[tuple[int, list[str]]]
+
+_SEPARATORS = "\t;,|"  # Ties go to the earlier one: commas turn up inside cells most often.
+_QUOTED_CELL = re.compile(r'(?:^|\t)"[^"\t]*"(?:\t|$)')
+_ESCAPED_CELL = re.compile(r'"[^"]*(?:""[^"]*""[^"]*)+"')  # "say ""hi""", but not the dialogue "Hi.""Bye."
+_MAX_CELL_LINES = 1000
+
+csv.field_size_limit(MAX_LINE)
+
+
+def read_delimited(file: File, look_ahead: int) -> tuple[str, Rows]:
+    """The separator, and the stripped cells of every row with the line that it starts on."""
+    sample = [line for line in file.peek(look_ahead) if line.strip()]
+    fits = {separator: _fit(sample, separator) for separator in _SEPARATORS}
+    separator = max(fits, key=lambda candidate: fits[candidate][0])
+    share, width = fits[separator]
+    if share < 0.3 and not (sample and separator in sample[0]):
+        separator, width = ("\t" if file.suffix == ".tsv" else ","), 1
+    quotes_every_row = sum(bool(_QUOTED_CELL.search(line)) for line in sample) > 0.9 * len(sample)
+    if separator == "\t" and not quotes_every_row:
+        return separator, _tab_rows(file.lines(), width)
+    return separator, _quoted_rows(file, separator)
+
+
+def _fit(lines: list[str], separator: str) -> tuple[float, int]:
+    """The share of rows that have the commonest width above one, and that width."""
+    if separator == "\t":
+        widths = [line.count("\t") + 1 for line in lines]
+    else:
+        try:
+            widths = [len(row) for row in csv.reader(lines, delimiter=separator, skipinitialspace=True)]
+        except csv.Error:
+            return 0.0, 1
+    counts = Counter(width for width in widths if width > 1)
+    if not counts:
+        return 0.0, 1
+    width, count = counts.most_common(1)[0]
+    return count / len(widths), width
+
+
+def _quoted_rows(file: File, separator: str) -> Rows:
+    lines = (line.rstrip(" ") + "\n" for line in file.lines())
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    start = 1
+    try:
+        for cells in reader:
+            yield start, [cell.strip() for cell in cells]
+            start = reader.line_num + 1
+    except csv.Error:
+        raise UserError(
+            f"{file.where(start)}: a quote opens a cell and does not close at the cell's end. "
+            'Put quotes around the whole cell, and write each quote inside it as "".'
+        ) from None
+
+
+def _tab_rows(lines: Iterable[str], width: int) -> Rows:
+    """In a TSV a quote is a character, unless only a spreadsheet's quoting explains the row."""
+    numbered = enumerate(lines, 1)
+    ahead: deque[tuple[int, str]] = deque()
+    while item := (ahead.popleft() if ahead else next(numbered, None)):
+        number, line = item
+        cells = line.split("\t")
+        if line.startswith('"') or '\t"' in line:
+            cells = _spreadsheet_row(line, ahead, numbered, width) or [
+                cell[1:-1].replace('""', '"') if _ESCAPED_CELL.fullmatch(cell) else cell for cell in cells
+            ]
+        yield number, [cell.strip() for cell in cells]
+
+
+def _spreadsheet_row(
+    line: str, ahead: deque[tuple[int, str]], numbered: Iterator[tuple[int, str]], width: int
+) -> list[str] | None:
+    """The row that starts at `line`, if its quotes hold tabs or line breaks. Never joins two whole rows."""
+
+    def candidates() -> Iterator[str]:
+        yield line + "\n"
+        whole_rows = int(line.count("\t") + 1 >= width)
+        for index in range(_MAX_CELL_LINES):
+            if index == len(ahead):
+                if not (item := next(numbered, None)):
+                    return
+                ahead.append(item)
+            whole_rows += ahead[index][1].count("\t") + 1 >= width
+            if whole_rows > 1:
+                return
+            yield ahead[index][1] + "\n"
+
+    reader = csv.reader(candidates(), delimiter="\t", strict=True)
+    try:
+        cells = next(reader)
+    except csv.Error:
+        return None
+    if len(cells) != width or (reader.line_num == 1 and line.count("\t") + 1 == width):
+        return None
+    for _ in range(reader.line_num - 1):
+        ahead.popleft()
+    return cells

@@ -1,0 +1,214 @@
+"""Texts with their classes."""
+
+import logging
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+from unicodedata import normalize
+
+from recurra.apps.errors import UserError
+
+from .header import fold
+from .skipped import Skipped, at_least_one
+from .sources import File, Source, describe, folder_entries, is_files, open_files
+from .table import Cell, Table, as_text
+from .tables import BINARY_SUFFIXES, TABLE_SUFFIXES, TableReader
+from .texts import LABEL_NAMES, TEXT_NAMES, find_text_column
+
+if TYPE_CHECKING:
+    from recurra.layers.trees import Tree
+
+_FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
+_TREE_START = re.compile(r"\([^\s()]*\s*\(|\([^\s()]+( [^()\t]+\))?$")
+_FLAGS = {"0": False, "0.0": False, "false": False, "": False, "1": True, "1.0": True, "true": True}
+
+
+class LabelledText(NamedTuple):
+    text: str
+    labels: tuple[str, ...]
+    tree: "Tree | None" = None
+
+
+# An example as found, and how to name its place; the name is built only for a message.
+_Found = tuple[str, Sequence[str], "Tree | None", Callable[[int], str], int]
+
+
+def read_labelled(
+    source: Source,
+    *,
+    text: str | None = None,
+    label: str | None = None,
+    multi_label: bool = False,
+    encoding: str = "utf-8",
+    skipped: Skipped | None = None,
+) -> Iterator[LabelledText]:
+    """Examples from a table, `__label__` lines, bracketed trees, or a folder with a folder per class."""
+    skipped = skipped or Skipped()
+    reader = TableReader([*TEXT_NAMES, *LABEL_NAMES, text, label], encoding, skipped)
+
+    def from_tables(tables: Iterator[Table]) -> Iterator[_Found]:
+        for table in tables:
+            yield from _from_table(table, text, label, multi_label)
+
+    def found() -> Iterator[_Found]:
+        if not is_files(source):
+            yield from from_tables(reader.tables(source))
+        elif classes := _class_folders(Path(str(source))):
+            yield from _from_folders(classes, encoding)
+        else:
+            for file in open_files(source, encoding):
+                first = "" if file.suffix in BINARY_SUFFIXES else file.first_line()
+                if _FASTTEXT_LABEL.search(first) and not re.match(r"__label__\S*,\S", first):
+                    yield from _from_fasttext(file)
+                elif _TREE_START.match(first) and file.suffix not in TABLE_SUFFIXES:
+                    yield from _from_trees(file)
+                else:
+                    yield from from_tables(reader.in_file(file))
+
+    return at_least_one(_checked(found(), multi_label, skipped), describe(source), skipped)
+
+
+def _checked(found: Iterable[_Found], multi_label: bool, skipped: Skipped) -> Iterator[LabelledText]:
+    composed: dict[str, str] = {}
+    spellings: dict[str, str] = {}
+    for text, labels, tree, where, number in found:
+        if not text:
+            skipped.add("no text", where(number))
+            continue
+        if not labels and not multi_label:
+            skipped.add("no label", where(number))
+            continue
+        for label in labels:
+            if label not in composed:
+                composed[label] = normalize("NFC", label)
+                earlier = spellings.setdefault(fold(label).rstrip("."), composed[label])
+                if earlier != composed[label]:
+                    _warn_of_lookalike(where(number), label, earlier)
+        unique = (
+            (composed[labels[0]],)
+            if len(labels) == 1
+            else tuple(dict.fromkeys(map(composed.__getitem__, labels)))
+        )
+        if len(unique) > 1 and not multi_label:
+            raise UserError(f"{where(number)} has {len(unique)} labels. To allow several, use --multi-label.")
+        yield LabelledText(text if tree else normalize("NFC", text), unique, tree)
+
+
+@cache  # A source is read many times, and once is enough to say so.
+def _warn_of_lookalike(where: str, label: str, earlier: str) -> None:
+    logging.getLogger("recurra").warning(
+        "%s: the label %r is spelt almost like %r, and counts as another class.", where, label, earlier
+    )
+
+
+def _from_table(table: Table, text: str | None, label: str | None, multi_label: bool) -> Iterator[_Found]:
+    label = label or table.supervised[1]
+    label_column = table.column(label, "--label") if label else None
+    text_column = find_text_column(table, text, taken=label_column)
+    if label_column is None:
+        flags = table.content_columns(lambda values: all(value.lower() in _FLAGS for value in values))
+        if multi_label and len(flags) > 1:
+            yield from _from_flags(table, text_column, flags)
+            return
+        label_column = table.choose(
+            "label",
+            "--label",
+            table.named(["label", "labels"]),
+            table.named(LABEL_NAMES),
+            table.content_columns(lambda values: len(set(values)) < len(values)),
+            table.content_columns(),
+            taken=text_column,
+        )
+    if label_column == text_column:
+        raise UserError(f"--text and --label both name the column {table.names[text_column]!r}.")
+    for number, cells in table.rows:
+        yield (
+            as_text(cells[text_column]),
+            _labels(cells[label_column], multi_label),
+            None,
+            table.where,
+            number,
+        )
+
+
+def _labels(cell: Cell, multi_label: bool) -> Sequence[str]:
+    if not isinstance(cell, str):
+        return [label for label in cell if label]
+    if not multi_label:
+        return (cell,) if cell else ()
+    if cell.startswith("[") and cell.endswith("]"):  # a list, as pandas writes one to a CSV
+        cell = re.sub(r"""['"]\s+['"]""", ",", cell[1:-1])
+    separator = next((mark for mark in "|;" if mark in cell), ",")
+    return [label for part in cell.split(separator) if (label := part.strip().strip("'\""))]
+
+
+def _from_flags(table: Table, text_column: int, flags: list[int]) -> Iterator[_Found]:
+    """Multi-label data with a column of 0 and 1 for each class."""
+    for number, cells in table.rows:
+        labels = []
+        for column in flags:
+            flag = _FLAGS.get(as_text(cells[column]).lower())
+            if flag is None:
+                raise UserError(
+                    f"{table.where(number)}: expected 0 or 1 under {table.names[column]!r}, "
+                    f"received {cells[column]!r}."
+                )
+            if flag:
+                labels.append(table.names[column])
+        yield as_text(cells[text_column]), labels, None, table.where, number
+
+
+def _from_fasttext(file: File) -> Iterator[_Found]:
+    for number, line in enumerate(file.lines(), 1):
+        if line.strip():
+            parts = _FASTTEXT_LABEL.split(line)
+            yield "".join(parts[::2]).strip(), parts[1::2], None, file.where, number
+
+
+def _from_trees(file: File) -> Iterator[_Found]:
+    from recurra.layers.trees import parse_brackets  # loads Keras
+
+    for number, text in _tree_texts(file):
+        try:
+            tree = parse_brackets(text)
+        except ValueError as error:
+            raise UserError(f"{file.where(number)}: {error}") from None
+        yield text, _labels(tree.labels[-1], multi_label=False), tree, file.where, number
+
+
+def _tree_texts(file: File) -> Iterator[tuple[int, str]]:
+    """Each tree on one line. In the file, an open tree may go on over indented lines."""
+    start, depth, parts = 0, 0, list[str]()
+    for number, line in enumerate(file.lines(), 1):
+        if not line.strip():
+            continue
+        if parts and not (depth > 0 and line[0] in " \t)"):
+            yield start, " ".join(parts)
+            depth, parts = 0, []
+        start = start if parts else number
+        depth += line.count("(") - line.count(")")
+        parts.append(normalize("NFC", line.strip()))
+    if parts:
+        yield start, " ".join(parts)
+
+
+def _class_folders(path: Path) -> list[Path]:
+    try:
+        return [entry for entry in folder_entries(path.expanduser()) if entry.is_dir()]
+    except (OSError, RuntimeError):  # not a folder
+        return []
+
+
+def _from_folders(classes: list[Path], encoding: str) -> Iterator[_Found]:
+    for folder in classes:
+        paths = sorted(path for path in folder.rglob("[!.]*") if path.is_file())
+        for path in paths:
+            file = File(path, encoding)
+            if file.suffix in TABLE_SUFFIXES:
+                raise UserError(
+                    f"{path} is a table, but the folder of a class holds one text a file. "
+                    f"To read tables, name them: '{folder.parent}/**/*{file.suffix}'."
+                )
+            yield "\n".join(file.lines()).strip(), (folder.name,), None, file.where, 1

@@ -1,0 +1,44 @@
+"""An account of the rows that a reader left out."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from recurra.apps.errors import UserError
+
+Example = TypeVar("Example")
+
+
+class Skipped:
+    """Counts skipped rows by reason, and remembers where each reason first applied."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+        self.first: dict[str, str] = {}
+
+    def add(self, reason: str, where: str) -> None:
+        self.counts[reason] += 1
+        self.first.setdefault(reason, where)
+
+    @property
+    def total(self) -> int:
+        return self.counts.total()
+
+    def summary(self) -> str:
+        """One line for the user, or "" when nothing was skipped."""
+        if not self.counts:
+            return ""
+        reasons = "; ".join(
+            f"{reason}: {count:,} (first at {self.first[reason]})" for reason, count in self.counts.items()
+        )
+        return f"Skipped {self.total:,} {'row' if self.total == 1 else 'rows'}: {reasons}."
+
+
+def at_least_one(examples: Iterable[Example], name: str, skipped: Skipped) -> Iterator[Example]:
+    """Passes examples on, and explains when there are none."""
+    rest = iter(examples)
+    first = next(rest, None)
+    if first is None:
+        raise UserError(f"{name} holds no examples. {skipped.summary()}".strip())
+    yield first
+    yield from rest
