@@ -107,18 +107,22 @@ class Cell(keras.layers.Layer, DropoutRNNCell):
         rules = {kind: getattr(self, f"{role}_{kind}") for kind in ("initializer", "regularizer", "constraint")}
         return self.add_weight(name=name, shape=shape, **(rules | overrides))
 
-    def project(self, inputs: Tensor) -> Tensor:
+    def expect_steps(self, steps: int) -> None:
+        """Told before `build`, where the sequences' length is known."""
+        if "max_steps" in self.all_options():
+            self.max_steps: int | None = self.max_steps or steps
+
+    def step_weights(self) -> dict[str, Tensor]:
+        """What `project` and `step` receive. Extend it to slice or transform weights once, outside the loop."""
+        return {w.name: ops.cast(ops.convert_to_tensor(w), self.compute_dtype) for w in self.weights}
+
+    def project(self, weights: Weights, inputs: Tensor) -> Tensor:
         """The part of a step that needs no state: [rows, inputs] -> [rows, gates * units].
 
         It runs on many steps at once, in any order.
         """
-        projected = ops.matmul(inputs, self.kernel)
-        return projected + self.bias if self.use_bias else projected
-
-    def step_weights(self) -> dict[str, Tensor]:
-        """What `step` receives. Override it to slice or transform weights once, outside the loop."""
-        in_projection = ("kernel", "bias")
-        return {w.name: ops.convert_to_tensor(w) for w in self.weights if w.name not in in_projection}
+        projected = ops.matmul(inputs, weights["kernel"])
+        return projected + weights["bias"] if self.use_bias else projected
 
     def step(self, weights: Weights, projected: Tensor, state: State) -> tuple[Tensor, State]:
         """One step for a batch: returns the output and the next state.
@@ -135,6 +139,11 @@ class Cell(keras.layers.Layer, DropoutRNNCell):
         """`h` [batch, units], under recurrent dropout, times one of the matrices."""
         return ops.matmul(self.drop(weights, h), weights[matrix])
 
+    def get_recurrent_dropout_mask(self, step_input: Tensor) -> Tensor:
+        # Stock Keras shapes the mask like the first state, which need not be [batch, units].
+        like = ops.zeros((ops.shape(step_input)[0], self.units), self.compute_dtype)
+        return super().get_recurrent_dropout_mask(like)
+
     def state_shapes(self, batch_size: Any) -> list[Shape]:
         return [(batch_size, *keras.tree.flatten(size)) for size in self.state_size]
 
@@ -146,9 +155,8 @@ class Cell(keras.layers.Layer, DropoutRNNCell):
         if training and self.dropout:
             inputs = inputs * self.get_dropout_mask(inputs)
         if training and self.recurrent_dropout:
-            like = ops.zeros((ops.shape(inputs)[0], self.units), self.compute_dtype)
-            weights[RECURRENT_MASK] = self.get_recurrent_dropout_mask(like)
-        output, next_states = self.step(weights, self.project(inputs), keras.tree.flatten(states))
+            weights[RECURRENT_MASK] = self.get_recurrent_dropout_mask(inputs)
+        output, next_states = self.step(weights, self.project(weights, inputs), keras.tree.flatten(states))
         return output, list(next_states)
 
     def compute_output_shape(self, inputs_shape: Shape, states_shape: Any = None) -> tuple[Shape, list[Shape]]:

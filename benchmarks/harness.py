@@ -1,0 +1,44 @@
+"""What the benchmarks share: a process for each contender, timing, and Markdown tables."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+def in_own_process(function, *arguments):
+    """Calls a top-level function of a benchmark script in a new process. Arguments and result are JSON."""
+    script = Path(function.__code__.co_filename).resolve()
+    call = f"import json, {script.stem} as m; print(json.dumps(m.{function.__name__}(*json.loads(input()))))"
+    done = subprocess.run(
+        [sys.executable, "-c", call],
+        input=json.dumps(arguments),
+        env=os.environ | {"PYTHONPATH": str(script.parent)},
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode:
+        sys.exit(done.stderr)
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def median_seconds(run, seconds=0.5, least=3):
+    """The median time of `run`, after one call to warm up."""
+    run()
+    times = []
+    while len(times) < least or sum(times) < seconds:
+        start = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def print_table(header, rows):
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+    print()

@@ -1,0 +1,33 @@
+"""Runs a cell over a batch of sequences, by the fastest route that the context allows."""
+
+import os
+
+import keras
+
+from recurra.layers.engine import portable
+from recurra.layers.engine.job import Job, Result
+
+MOST_SHARDS = 4
+
+
+def scan(job: Job, *, training: bool, unroll: bool = False, siblings: int = 1) -> Result:
+    """`siblings` is how many scans run side by side in a graph, and so share the cores."""
+    if unroll or keras.backend.backend() != "tensorflow":
+        return portable.scan(job, unroll)
+
+    import tensorflow as tf
+
+    from recurra.layers.engine import compiled, packed
+
+    # Under XLA, a size computed from the mask would compile again for every new mask.
+    if tf.__internal__.get_enclosing_xla_context() or tf.config.get_visible_devices("GPU"):
+        return portable.scan(job)
+    # Only training may compile: an export must hold core ops alone.
+    if not training or tf.config.functions_run_eagerly():
+        return portable.scan(job) if job.mask is None else packed.scan(job)
+    cores = _cores() if tf.executing_eagerly() else _cores() // siblings
+    return compiled.scan(job, shards=min(max(cores, 1), MOST_SHARDS))
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,148 @@
+"""The two XLA programs: one chunk of steps forwards, and one backwards.
+
+A chunk's projection and its weights' gradients are large matmuls in the same programs, so their
+temporaries stay in the cache.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.compiler.tf2xla.python import xla
+
+from recurra.layers.engine.step_graph import StepGraph, distinct, named, replay
+from recurra.layers.typing import Tensor, Weights
+
+Tensors = list[Tensor]
+
+
+class Chunk:
+    """Tensors are [chunk steps, lanes, ...], but for the carried state [lanes, ...].
+
+    `initial` is the state to reset to at each of `starts`; it is empty if that is zero. `emitted` is the
+    output, followed by the state if the caller wants it. Only the first `count` steps are run.
+    """
+
+    def __init__(self, graph: StepGraph, emit_state: bool) -> None:
+        graph.differentiate()
+        self.graph = graph
+        self.emitted = [graph.output, *graph.next_state] if emit_state else [graph.output]
+        self.forward = tf.function(self._forward, jit_compile=True, autograph=False)
+        self.backward = tf.function(self._backward, jit_compile=True, autograph=False)
+
+    def _forward(
+        self, weights: Weights, inputs: Tensor, starts: Tensor, initial: Tensors, count: Tensor, carry: Tensors
+    ) -> tuple[Tensors, Tensors, Tensors]:
+        """Returns the next carry, what is emitted, and what the backward program needs."""
+        graph, fed = self.graph, self.graph.feed_weights(weights)
+        projected = _by_step(self._project(weights, _rows(inputs)), starts)
+        kept = distinct([*self.emitted, *graph.saved])
+
+        def advance(t: Tensor, carry: Tensors) -> tuple[Tensors, Tensors]:
+            fresh = [tf.gather(s, t) for s in initial] or [tf.zeros_like(s) for s in carry]
+            state = [_where(tf.gather(starts, t), new, old) for new, old in zip(fresh, carry, strict=True)]
+            values = fed | named([graph.projected, *graph.state], [tf.gather(projected, t), *state])
+            return replay(graph.next_state, values, {}), replay(kept, values, {})
+
+        carry, stacks = _loop(advance, carry, kept, starts, count, reverse=False)
+        stacked = named(kept, stacks)
+        return carry, [stacked[t.name] for t in self.emitted], [stacked[t.name] for t in graph.saved]
+
+    def _backward(
+        self,
+        weights: Weights,
+        transposed: Weights,
+        inputs: Tensor,
+        starts: Tensor,
+        count: Tensor,
+        saved: Tensors,
+        d_emitted: Tensors,
+        d_carry: Tensors,
+        totals: Weights,
+        want_initial: bool,
+    ) -> tuple[Tensors, Weights, Tensor, Tensors]:
+        """Returns the gradients of the carry, of the weights so far, of the inputs and of `initial`."""
+        graph, fed = self.graph, self.graph.feed_weights(weights)
+        transposes = {graph.weights[name].name: matrix for name, matrix in transposed.items()}
+        stacked = named(graph.saved, saved)
+        kept = [*graph.d_stacked, *(graph.state if want_initial else [])]
+
+        def retreat(t: Tensor, carry: tuple[Tensors, Tensors]) -> tuple[tuple[Tensors, Tensors], Tensors]:
+            d_next, sums = carry
+            d_output, *d_emitted_state = (tf.gather(d, t) for d in d_emitted)
+            if d_emitted_state:
+                d_next = [a + b for a, b in zip(d_next, d_emitted_state, strict=True)]
+            # Only the shapes of these are read, so XLA drops what is computed from them.
+            values = fed | {s.name: _zeros(s, tf.shape(starts)[1]) for s in (graph.projected, *graph.state)}
+            values |= {r.name: tf.gather(stacked[r.name], t) for r in graph.read}
+            values |= named(graph.d_results, [d_output, *d_next])
+            d_stacked = replay(graph.d_stacked, values, transposes)
+            d_state = replay(graph.d_state, values, transposes)
+            if sums:
+                terms = replay(graph.d_summed, values, transposes)
+                sums = [total + tf.cast(term, total.dtype) for total, term in zip(sums, terms, strict=True)]
+            d_before = [_where(tf.gather(starts, t), tf.zeros_like(d), d) for d in d_state]
+            return (d_before, sums), [*d_stacked, *(d_state if want_initial else [])]
+
+        carry = (d_carry, [totals[name] for name in graph.summed])
+        (d_carry, sums), stacks = _loop(retreat, carry, kept, starts, count, reverse=True)
+        stacked |= named(graph.d_stacked, stacks[: len(graph.d_stacked)])
+
+        rows = _rows(inputs)
+        sources = [rows, *weights.values()]
+        d_rows, *d_weights = tf.gradients(self._project(weights, rows), sources, _rows(stacked[graph.d_projected.name]))
+        terms = [(name, d) for name, d in zip(weights, d_weights, strict=True) if d is not None]
+        for (name, op), d_product in zip(graph.products, graph.d_products, strict=True):
+            factors = _rows(stacked[op.inputs[0].name]), _rows(stacked[d_product.name])
+            terms.append((name, tf.matmul(*factors, transpose_a=True)))
+        totals = dict(totals) | dict(zip(graph.summed, sums, strict=True))
+        for name, term in terms:
+            totals[name] += tf.cast(term, totals[name].dtype)
+        d_inputs = tf.zeros_like(inputs) if d_rows is None else _by_step(d_rows, starts)
+        return d_carry, totals, d_inputs, stacks[len(graph.d_stacked) :]
+
+    def _project(self, weights: Weights, rows: Tensor) -> Tensor:
+        values = self.graph.feed_weights(weights) | {self.graph.inputs.name: rows}
+        return replay([self.graph.projection], values, {})[0]
+
+
+def _loop(
+    body: Callable[[Tensor, Any], tuple[Any, Tensors]],
+    carry: Any,
+    kept: Sequence[Tensor],
+    starts: Tensor,
+    count: Tensor,
+    reverse: bool,
+) -> tuple[Any, Tensors]:
+    """Runs `body` for `count` steps, and stacks what it keeps. Later steps are left as zeros."""
+    steps, lanes = tf.unstack(tf.shape(starts))
+
+    def advance(i: Tensor, carry: Any, stacks: Tensors) -> tuple[Tensor, Any, Tensors]:
+        t = count - 1 - i if reverse else i
+        next_carry, values = body(t, carry)
+        next_carry = tf.nest.map_structure(lambda new, old: tf.ensure_shape(new, old.shape), next_carry, carry)
+        return i + 1, next_carry, [_write(stack, t, value) for stack, value in zip(stacks, values, strict=True)]
+
+    stacks = [tf.zeros([steps, lanes, *t.shape[1:]], t.dtype) for t in kept]
+    return tf.while_loop(lambda i, *_: i < count, advance, (0, carry, stacks))[1:]
+
+
+def _write(stack: Tensor, t: Tensor, value: Tensor) -> Tensor:
+    start = [t] + [0] * (stack.shape.rank - 1)
+    return tf.ensure_shape(xla.dynamic_update_slice(stack, value[None], start), stack.shape)
+
+
+def _where(condition: Tensor, chosen: Tensor, other: Tensor) -> Tensor:
+    return tf.compat.v1.where(condition, chosen, other)  # this form takes one condition a row
+
+
+def _zeros(like: Tensor, lanes: Tensor) -> Tensor:
+    return tf.zeros([lanes, *like.shape[1:]], like.dtype)
+
+
+def _rows(stack: Tensor) -> Tensor:
+    return tf.reshape(stack, [-1, stack.shape[-1]])
+
+
+def _by_step(rows: Tensor, starts: Tensor) -> Tensor:
+    return tf.reshape(rows, [*tf.unstack(tf.shape(starts)), *rows.shape[1:]])

@@ -1,0 +1,197 @@
+"""The layer that runs a cell over sequences."""
+
+from typing import Any, ClassVar
+
+import keras
+from keras import ops
+from keras.src.utils.tracking import no_automatic_dependency_tracking
+
+from recurra.layers import engine
+from recurra.layers.cells.base import RECURRENT_MASK, Cell
+from recurra.layers.engine.job import Job
+from recurra.layers.typing import Shape, State, Tensor, Weights
+
+FLAGS = ("return_sequences", "return_state", "go_backwards", "stateful", "unroll", "zero_output_for_mask")
+
+
+@keras.saving.register_keras_serializable("recurra")
+class Recurrent(keras.layers.Layer):
+    """Runs any `Cell` on the engine, as `keras.layers.RNN` would run it.
+
+    At a masked step the state is carried and the output repeats. The mask is passed on to the next layer.
+
+    >>> layer = Recurrent(JANETCell(4), return_sequences=True)
+    >>> tuple(layer(np.ones((2, 5, 3))).shape)
+    (2, 5, 4)
+
+    Args:
+        cell: The cell to run.
+        return_sequences: Return every step's output, not only the last.
+        return_state: Return the last state after the output.
+        go_backwards: Read each sequence from its end. The outputs, and their mask, come in reading order.
+        stateful: Start each batch from the last state of the batch before, until `reset_state`.
+        unroll: Write out every step in the graph, with no loop. The length must be fixed.
+        zero_output_for_mask: Give zeros at a masked step.
+    """
+
+    def __init__(
+        self,
+        cell: Cell,
+        return_sequences: bool = False,
+        return_state: bool = False,
+        go_backwards: bool = False,
+        stateful: bool = False,
+        unroll: bool = False,
+        zero_output_for_mask: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        if not isinstance(cell, Cell):
+            raise ValueError(f"Expected `cell` to be a `recurra.layers.Cell`. Received: cell={cell}")
+        kwargs.setdefault("dtype", cell.dtype_policy)
+        super().__init__(**kwargs)
+        self.cell = cell
+        self.return_sequences = return_sequences
+        self.return_state = return_state
+        self.go_backwards = go_backwards
+        self.stateful = stateful
+        self.unroll = unroll
+        self.zero_output_for_mask = zero_output_for_mask
+        self.supports_masking = True
+        self.states: list[keras.Variable] | None = None
+
+    def build(self, sequences_shape: Shape, initial_state_shape: Any = None) -> None:
+        if len(sequences_shape) != 3:
+            raise ValueError(f"Expected sequences of shape (batch, steps, features). Received: {sequences_shape}")
+        batch, steps, features = sequences_shape
+        if self.unroll and steps is None:
+            raise ValueError(f"`unroll=True` needs a fixed number of steps. Received: {sequences_shape}")
+        if not self.cell.built:
+            if steps:
+                self.cell.expect_steps(steps)
+            self.cell.build((batch, features))
+        if self.stateful:
+            if batch is None:
+                raise ValueError(f"`stateful=True` needs a fixed batch size. Received: {sequences_shape}")
+            self._add_states(batch)
+
+    @no_automatic_dependency_tracking
+    def _add_states(self, batch: int) -> None:
+        # Untracked, as in Keras's own layers, so that the two have the same weights.
+        self.states = [
+            keras.Variable(state, trainable=False, dtype=self.variable_dtype, name="rnn_state")
+            for state in self.cell.get_initial_state(batch)
+        ]
+
+    def reset_state(self) -> None:
+        """Makes a stateful layer start afresh."""
+        if self.states:
+            self._keep_states(self.cell.get_initial_state(self.states[0].shape[0]))
+
+    reset_states = reset_state  # Keras's layers answer to both names
+
+    def _keep_states(self, state: State) -> None:
+        for variable, value in zip(self.states or [], state, strict=True):
+            variable.assign(ops.cast(ops.stop_gradient(value), variable.dtype))
+
+    def call(
+        self,
+        sequences: Tensor,
+        initial_state: State | None = None,
+        mask: Tensor | None = None,
+        training: bool = False,
+        paired: bool = False,
+    ) -> Any:
+        """`paired` is for `Bidirectional`: outputs stay in the inputs' order, and the cores are shared."""
+        cell = self.cell
+        inputs = ops.cast(sequences, cell.compute_dtype)
+        batch = ops.shape(inputs)[0]
+        given = self.states if initial_state is None else keras.tree.flatten(initial_state)
+        state = cell.get_initial_state(batch) if given is None else self._checked(given, inputs.shape[0])
+        state_is_zero = given is None and type(cell).get_initial_state is Cell.get_initial_state
+        state_count, step = len(state), cell.step
+        if training and cell.dropout:
+            inputs = inputs * self._dropout_mask((batch, 1, inputs.shape[-1]), cell.dropout)
+        if training and cell.recurrent_dropout:
+            state = [*state, self._dropout_mask((batch, cell.units), cell.recurrent_dropout)]
+            state_is_zero, step = False, self._step_with_dropout
+
+        job = Job(
+            cell.project,
+            step,
+            cell.step_weights(),
+            inputs,
+            None if mask is None else ops.cast(mask, "bool"),
+            state,
+            cell.output_size,
+            state_is_zero=state_is_zero,
+            reverse=self.go_backwards,
+            all_outputs=self.return_sequences,
+            zero_masked=self.zero_output_for_mask,
+            return_state=self.return_state or self.stateful,
+        )
+        outputs, state = engine.scan(job, training=bool(training), unroll=self.unroll, siblings=2 if paired else 1)
+        if self.stateful:
+            self._keep_states(state[:state_count])
+        if self.go_backwards and self.return_sequences and not paired:
+            outputs = ops.flip(outputs, axis=1)
+        return (outputs, *state[:state_count]) if self.return_state else outputs
+
+    def _checked(self, state: State, batch: int | None) -> list[Tensor]:
+        expected, received = self.cell.state_shapes(batch), [tuple(s.shape) for s in state]
+        if len(expected) != len(received) or not all(map(_shapes_agree, expected, received)):
+            raise ValueError(f"Expected a state of shapes {expected}. Received: {received}")
+        # A copy, because PyTorch's gradient reads the state after a stateful layer has overwritten it.
+        copy = ops.copy if self.stateful else ops.convert_to_tensor
+        return [ops.cast(copy(ops.convert_to_tensor(s)), self.cell.compute_dtype) for s in state]
+
+    def _dropout_mask(self, shape: Shape, rate: float) -> Tensor:
+        return keras.random.dropout(ops.ones(shape, self.cell.compute_dtype), rate, seed=self.cell.seed_generator)
+
+    def _step_with_dropout(self, weights: Weights, projected: Tensor, state: State) -> tuple[Tensor, State]:
+        """Each sequence's dropout mask rides along as its last state."""
+        *own, mask = state
+        output, next_state = self.cell.step({**weights, RECURRENT_MASK: mask}, projected, own)
+        return output, [*next_state, mask]
+
+    def compute_output_shape(self, sequences_shape: Shape, initial_state_shape: Any = None) -> Any:
+        outputs = (*sequences_shape[: 2 if self.return_sequences else 1], self.cell.output_size)
+        return (outputs, *self.cell.state_shapes(sequences_shape[0])) if self.return_state else outputs
+
+    def compute_mask(self, sequences: Tensor, mask: Any) -> Any:
+        mask = keras.tree.flatten(mask)[0] if self.return_sequences else None
+        if mask is not None and self.go_backwards:
+            mask = ops.flip(mask, axis=1)
+        return [mask] + [None] * len(self.cell.state_size) if self.return_state else mask
+
+    def cell_config(self) -> dict[str, Any]:
+        return {"cell": keras.saving.serialize_keras_object(self.cell)}
+
+    def get_config(self) -> dict[str, Any]:
+        return keras.layers.Layer.get_config(self) | {flag: getattr(self, flag) for flag in FLAGS} | self.cell_config()
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "Recurrent":
+        return cls(**{k: keras.saving.deserialize_keras_object(v) if k == "cell" else v for k, v in config.items()})
+
+
+class CellLayer(Recurrent):
+    """A `Recurrent` that makes its own `cell_class`, and takes that cell's options beside its own."""
+
+    cell_class: ClassVar[type[Cell]]
+
+    def __init__(self, units: int, **kwargs: Any) -> None:
+        kwargs.pop("use_cudnn", None)  # `keras.layers.LSTM` takes it; nothing here calls cuDNN
+        options = {name: kwargs.pop(name) for name in self.cell_class.all_options() if name in kwargs}
+        shared = {name: kwargs[name] for name in ("dtype", "trainable") if name in kwargs}
+        super().__init__(self.cell_class(units, **options, **shared), **kwargs)
+
+    @property
+    def units(self) -> int:
+        return self.cell.units
+
+    def cell_config(self) -> dict[str, Any]:
+        return self.cell.option_config()
+
+
+def _shapes_agree(a: Shape, b: Shape) -> bool:
+    return len(a) == len(b) and all(None in (m, n) or m == n for m, n in zip(a, b, strict=True))
