@@ -1,0 +1,46 @@
+"""Writing files so that a crash or a full disk leaves the earlier ones whole."""
+
+import contextlib
+import errno
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from recurra.apps.errors import UserError
+
+FORMAT_VERSION = 1
+NO_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Gives a path to write to, which takes the place of `path` once it is complete and on the disk."""
+    partial = path.with_name("partial-" + path.name)
+    try:
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def explaining_full_disk(place: str | Path) -> Iterator[None]:
+    """Turns a lack of room into a `UserError`. TensorFlow and HDF5 report it only in their message."""
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:
+        for reason in NO_ROOM:
+            if reason in str(error):
+                raise UserError(
+                    f"Cannot write to {place}: {reason}. Free some space and try again."
+                ) from None
+        raise
+
+
+def check_format(path: Path, version: object) -> None:
+    if version != FORMAT_VERSION:
+        raise UserError(f"{path} has format {version}, and this version of Recurra reads {FORMAT_VERSION}.")

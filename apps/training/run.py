@@ -1,0 +1,81 @@
+"""One training run's hold on its folder, its devices and its random seed."""
+
+import contextlib
+import time
+from pathlib import Path
+from typing import Any, Self
+
+import filelock
+import keras
+import tensorflow as tf
+
+from recurra.apps.errors import UserError
+from recurra.apps.training.devices import choose_strategy, count_workers
+from recurra.apps.training.files import explaining_full_disk
+from recurra.apps.training.settings import Settings
+from recurra.apps.training.signals import Signals
+
+
+class Run:
+    """Enter it before any other use of TensorFlow, and stay inside until the export is published.
+
+    Models made between entering and `fit` live on the run's devices. After `fit`, only the chief
+    should write anything.
+
+    Attributes:
+        settings: What the user asked for.
+        out: The `--out` folder.
+        folder: Its `run` folder, for the checkpoint, `model.keras`, the log and the report.
+        is_chief: False on all workers of a cluster but one.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        if settings.out is None:
+            raise ValueError("Expected settings with `out`. Received: out=None")
+        self.settings = settings
+        self.started = time.monotonic() if settings.started is None else settings.started
+        self.out = Path(settings.out)
+        self.folder = self.out / "run"
+        self.signals = Signals()
+
+    def __enter__(self) -> Self:
+        self.strategy = choose_strategy()
+        self.workers = count_workers(self.strategy)
+        self.is_chief = self.workers == 1 or self.strategy.extended.should_checkpoint
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(explaining_full_disk(self.out))
+            stack.enter_context(self.signals.installed())
+            if self.is_chief:
+                stack.callback(self._lock().release)
+            self._scope = stack.enter_context(contextlib.ExitStack())
+            if self.strategy.num_replicas_in_sync > 1:
+                self._scope.enter_context(self.strategy.scope())
+            keras.utils.set_random_seed(self.settings.seed)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        self._stack.__exit__(kind, error, traceback)
+        lost = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError)
+        if self.workers > 1 and isinstance(error, lost):
+            raise UserError(
+                "Lost contact with another worker. Start all of them again with --resume."
+            ) from None
+
+    def leave_devices(self) -> None:
+        """From here on, new variables are this worker's own, so the chief can export alone."""
+        self._scope.close()
+
+    def _lock(self) -> filelock.BaseFileLock:
+        """The system drops the lock when its process dies, so a crash leaves none behind."""
+        lock = filelock.FileLock(self.folder / "lock", blocking=False)
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except filelock.Timeout:
+            raise UserError(
+                f"Another run is training into {self.out}. Wait, or give another --out."
+            ) from None
+        except OSError as error:
+            raise UserError(f"Cannot write to {self.out}: {error.strerror}.") from None
+        return lock

@@ -1,0 +1,122 @@
+"""All that changes during training, and when it goes to and comes from the checkpoint."""
+
+import dataclasses
+import time
+from typing import Any
+
+import numpy as np
+from keras.src.random.seed_generator import global_seed_generator
+
+from recurra.apps.errors import UserError
+from recurra.apps.training import checkpoint, weights
+from recurra.apps.training.devices import all_agree
+from recurra.apps.training.history import History
+from recurra.apps.training.progress import Progress
+from recurra.apps.training.run import Run
+from recurra.apps.training.store import Examples
+from recurra.apps.training.task import Recipe
+
+MIN_CHECKPOINT_SECONDS = 5.0
+CHECKPOINT_TIME_SHARE = 0.02
+ASSUMED_BYTES_PER_SECOND = 3e8  # until the first checkpoint has been timed
+
+
+@dataclasses.dataclass
+class Position:
+    """Where the loop is. `epoch` and `step` name the next batch."""
+
+    epoch: int = 0
+    step: int = 0
+    epochs_done: float = 0.0
+    progress: float = 0.0
+    scoring_due: bool = False
+    snapshots: int = 0
+    loss_sum: float = 0.0
+    loss_count: float = 0.0
+
+
+class State:
+    """Every worker reads the checkpoint, and the chief writes it."""
+
+    def __init__(
+        self, model: Any, examples: Examples, dev: Examples | None, recipe: Recipe, run: Run
+    ) -> None:
+        self.position, self.history = Position(), History()
+        self.average: list[np.ndarray] = []
+        self.best: list[np.ndarray] = []
+        self.finished = False
+        self.seconds_before = 0.0  # what the commands that this one resumes took from `minutes`
+        self._run, self._path = run, run.folder / "checkpoint.npz"
+        self._set_aside = run.folder / "checkpoint-earlier.npz"
+        self._variables = [*model.variables, global_seed_generator().state]
+        self._loaded: list[np.ndarray] = []
+        self._counted_to = time.monotonic()
+        replicas = run.strategy.num_replicas_in_sync
+        self._description = checkpoint.describe_run(run.settings, recipe, model, examples, dev, replicas)
+
+    def start_afresh(self, display: Progress) -> None:
+        """Keeps an interrupted run's checkpoint until this run ends, in case --resume was forgotten."""
+        if self._run.is_chief and self._path.exists():
+            if checkpoint.is_unfinished(self._path):
+                self._path.replace(self._set_aside)
+                display.say(f"Starting again without --resume. The last checkpoint is now {self._set_aside}.")
+            else:
+                self._path.unlink()
+        self._require_agreement()
+
+    def load(self, display: Progress) -> None:
+        if self._path.exists():
+            saved, arrays = checkpoint.read(self._path)
+            checkpoint.require_same_run(self._path, saved["run"], self._description)
+            self.position, self.history = Position(**saved["position"]), History(**saved["history"])
+            self.seconds_before, self.finished = saved["seconds"], "variables" not in arrays
+            self.best, self.average = arrays["best"], arrays.get("average", [])
+            self._loaded = arrays.get("variables", [])
+            display.say(f"Resuming at {self.position.progress:.0%}, after {self.history.steps} steps.")
+        else:
+            display.say("No checkpoint to resume from yet: starting at the beginning.")
+        self._require_agreement()
+
+    def attach(self, optimizer_variables: list[Any]) -> None:
+        """Completes the list of variables, and gives them their values from the checkpoint."""
+        self._variables += optimizer_variables
+        if self._loaded:
+            weights.assign(self._variables, self._loaded)
+            self._loaded = []
+        size = sum(4 * variable.shape.num_elements() for variable in self._variables)
+        self._plan_next_save(size / ASSUMED_BYTES_PER_SECOND)
+
+    def save_if_due(self) -> None:
+        if time.monotonic() >= self._next_save:
+            began = time.monotonic()
+            self.save()
+            self._plan_next_save(time.monotonic() - began)
+
+    def save(self) -> None:
+        self._write({"best": self.best, "average": self.average, "variables": weights.read(self._variables)})
+
+    def finish(self) -> None:
+        """Shrinks the checkpoint to the best weights, which is all that a crash during export needs."""
+        self._write({"best": self.best})
+        if self._run.is_chief:
+            self._set_aside.unlink(missing_ok=True)
+
+    def _write(self, arrays: checkpoint.Arrays) -> None:
+        now = time.monotonic()
+        self.history.seconds += now - self._counted_to
+        self._counted_to = now
+        if self._run.is_chief:
+            state = {"run": self._description, "position": vars(self.position), "history": vars(self.history)}
+            checkpoint.write(
+                self._path, state | {"seconds": self.seconds_before + now - self._run.started}, arrays
+            )
+
+    def _plan_next_save(self, cost: float) -> None:
+        self._next_save = time.monotonic() + max(MIN_CHECKPOINT_SECONDS, cost / CHECKPOINT_TIME_SHARE)
+
+    def _require_agreement(self) -> None:
+        if not all_agree(self._run.strategy, [self._description, self.history.steps]):
+            raise UserError(
+                "The workers differ in their data, options or checkpoint. "
+                "Give them all the same command, with an --out folder that they share."
+            )
