@@ -5,7 +5,6 @@ import json
 import os
 
 import tensorflow as tf
-
 from recurra.apps.errors import UserError
 
 

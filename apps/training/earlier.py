@@ -6,7 +6,6 @@ from typing import Any
 
 import keras
 import numpy as np
-
 from recurra.apps.errors import UserError
 from recurra.apps.training.files import FORMAT_VERSION, check_format, replacing
 

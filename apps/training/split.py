@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-
 from recurra.apps.training.store import ExampleStore
 
 DEV_SHARE = 0.1

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
-
 from recurra.apps.training.optimizer import AdamW
 from recurra.apps.training.store import Examples
 from recurra.apps.training.task import Recipe, Task
@@ -39,7 +38,6 @@ class Step:
         )
         if len(task.model.variables) != known:
             raise ValueError("Expected a built model. Received one that made more weights when called.")
-        self._captured = self._function.captured_inputs
 
     def prepare(self, examples: Examples, indices: np.ndarray, entropy: Sequence[int]) -> list[tf.Tensor]:
         """The inputs of this machine's replicas: for each, whether it takes part, then its batch."""
@@ -57,7 +55,8 @@ class Step:
         """Trains on prepared inputs. `clock` comes back averaged over the workers, and `stop` summed."""
         scalars = tf.constant(np.array([rate, step, clock / self._strategy.num_replicas_in_sync, stop], "f"))
         # The public call checks and rebinds every argument, each time.
-        return Outcome(*self._function._call_flat([scalars, *inputs], self._captured).numpy().tolist())
+        outcome = self._function._call_flat([scalars, *inputs], self._function.captured_inputs)
+        return Outcome(*outcome.numpy().tolist())
 
     def _step(self, scalars: tf.Tensor, shares: list[list[tf.Tensor]]) -> tf.Tensor:
         rate, step, clock, stop = tf.unstack(scalars)

@@ -10,7 +10,6 @@ import sys
 import keras
 import numpy as np
 import tensorflow as tf
-
 from recurra.apps.errors import UserError
 from recurra.apps.training import ExampleStore, Recipe, Run, Settings, fit, split_dev, state
 

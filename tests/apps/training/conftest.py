@@ -1,0 +1,5 @@
+import sys
+from pathlib import Path
+
+# `toy_task` is both imported and run as a script.
+sys.path.insert(0, str(Path(__file__).parent))

@@ -1,0 +1,61 @@
+import shutil
+import zipfile
+
+import keras
+import numpy as np
+import pytest
+from recurra.apps.errors import UserError
+from recurra.apps.training import copy_weights, earlier, load_earlier
+from toy_task import ToyModel
+
+
+@pytest.fixture
+def out(tmp_path):
+    for folder in ("run", "9", "10"):
+        (tmp_path / folder).mkdir()
+    earlier.save_model(ToyModel(labels=["01", "NA"]), tmp_path / "run/model.keras")
+    return tmp_path
+
+
+@pytest.mark.parametrize("name", ["", "10", "run", "run/model.keras"])
+def test_finds_the_model(out, name):
+    assert load_earlier(out / name, ToyModel).labels == ["01", "NA"]
+
+
+def test_refuses_what_it_cannot_continue(out, monkeypatch):
+    with pytest.raises(UserError, match="only the newest version, 10"):
+        load_earlier(out / "9")
+    with pytest.raises(UserError, match="No model to train from"):
+        load_earlier(out / "11")
+    with pytest.raises(UserError, match="holds a ToyModel"):
+        load_earlier(out, keras.Sequential)
+    ToyModel().save(out / "plain.keras")
+    shutil.copy(__file__, out / "text.keras")
+    for name in ("plain.keras", "text.keras"):
+        with pytest.raises(UserError, match="not a model that Recurra trained"):
+            load_earlier(out / name)
+    monkeypatch.setattr(earlier, "FORMAT_VERSION", 2)
+    earlier.save_model(ToyModel(), out / "newer.keras")
+    with pytest.raises(UserError, match="has format 2"):
+        load_earlier(out / "newer.keras")
+
+
+def test_runs_no_code_from_the_file(tmp_path, capsys):
+    layer = keras.layers.Lambda(lambda x: print("ran") or x)
+    earlier.save_model(keras.Sequential([keras.Input([1]), layer]), tmp_path / "lambda.keras")
+    with zipfile.ZipFile(tmp_path / "import.keras", "w") as archive:
+        archive.comment = earlier.STAMP + b"1"
+        archive.writestr("config.json", '{"module": "this", "class_name": "Model", "config": {}}')
+    capsys.readouterr()
+    for name in ("lambda.keras", "import.keras"):
+        with pytest.raises(UserError, match="Cannot load"):
+            load_earlier(tmp_path / name)
+    assert capsys.readouterr().out == ""
+
+
+def test_old_labels_keep_their_logits_when_more_are_added():
+    old, new, ids = ToyModel(["a", "b"]), ToyModel(["a", "b", "c"]), np.array([[3, 4, 5]])
+    copy_weights(old, new)
+    np.testing.assert_allclose(new(ids)[:, :2], old(ids), atol=1e-6)
+    with pytest.raises(ValueError, match="at least"):
+        copy_weights(new, old)
