@@ -3,26 +3,35 @@
 from .conllu import format_conllu, is_conllu, retag_conllu
 from .labelled import LabelledText, read_labelled
 from .pairs import Pair, read_pairs
+from .series import Series, read_series
+from .series_stream import SeriesRow, SeriesStream, stream_series_rows
 from .skipped import Skipped
 from .sources import Source
 from .spacing import TaggedSentence
 from .tagged import read_tagged
 from .texts import read_texts
 from .tfds import dev_source, evaluation_source
+from .writing import csv_line
 
 __all__ = [
     "LabelledText",
     "Pair",
+    "Series",
+    "SeriesRow",
+    "SeriesStream",
     "Skipped",
     "Source",
     "TaggedSentence",
+    "csv_line",
     "dev_source",
     "evaluation_source",
     "format_conllu",
     "is_conllu",
     "read_labelled",
     "read_pairs",
+    "read_series",
     "read_tagged",
     "read_texts",
     "retag_conllu",
+    "stream_series_rows",
 ]

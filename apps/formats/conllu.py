@@ -10,12 +10,11 @@ from recurra.apps.errors import UserError
 
 from .skipped import Skipped
 from .sources import File, Source, bare, is_files, keep_for_next_reader, open_files
-from .spacing import TaggedSentence, tagged_sentence
+from .spacing import TaggedSentence, tagged_sentence, text_comment
 from .tables import BINARY_SUFFIXES
 
 _TAG_FIELDS = {"upos": 3, "xpos": 4, "feats": 5}
 _ID = re.compile(r"[0-9]{1,9}([-.][0-9]{1,9})?")
-_TEXT_COMMENT = re.compile(r"#\s*text\s*=\s*(.*)")
 _BATCH_SENTENCES = 4096
 
 
@@ -65,8 +64,7 @@ def read_conllu(file: File, column: str, skipped: Skipped) -> Iterator[TaggedSen
         if is_untagged(tags, column):
             skipped.add(f"no {column} tags", file.where(block.start))
             continue
-        comments = (_TEXT_COMMENT.match(bare(line)) for line in block.lines[: block.word_lines[0]])
-        text = next((match[1] for match in comments if match), "")
+        text = max((text_comment(bare(line)) for line in block.lines[: block.word_lines[0]]), default="")
         spaces = ["SpaceAfter=No" not in word[9] for word in block.words]
         yield treebank_sentence([word[1] for word in block.words], tags, spaces, block.multiwords, text)
 

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from recurra.apps.errors import UserError
 
@@ -21,12 +22,14 @@ csv.field_size_limit(MAX_LINE)
 
 def read_delimited(file: File, look_ahead: int) -> tuple[str, Rows]:
     """The separator, and the stripped cells of every row with the line that it starts on."""
-    sample = [line for line in file.peek(look_ahead) if line.strip()]
+    sample = list(islice((line for line in file.peek() if line.strip(" \t;,|")), look_ahead))
     fits = {separator: _fit(sample, separator) for separator in _SEPARATORS}
     separator = max(fits, key=lambda candidate: fits[candidate][0])
     share, width = fits[separator]
-    if share < 0.3 and not (sample and separator in sample[0]):
-        separator, width = ("\t" if file.suffix == ".tsv" else ","), 1
+    if file.suffix not in (".csv", ".tsv") and separator != "\t" and share < 0.6 and file.path.is_file():
+        separator, width = "\t", 1  # Plain sentences, some of which have commas.
+    elif share < 0.3 and not (sample and separator in sample[0]):
+        separator, width = ("," if file.suffix == ".csv" else "\t"), 1
     quotes_every_row = sum(bool(_QUOTED_CELL.search(line)) for line in sample) > 0.9 * len(sample)
     if separator == "\t" and not quotes_every_row:
         return separator, _tab_rows(file.lines(), width)

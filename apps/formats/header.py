@@ -33,11 +33,13 @@ def find_header(rows: Sequence[list[str]], known: Collection[str]) -> tuple[int 
     columns = [Counter(filter(None, cells)) for cells in zip_longest(*rows[start:], fillvalue="")]
 
     def known_names(index: int) -> int:
-        # A value that comes again in its column, such as the class "question", is data.
-        return sum(
-            len(cell) < 100 and fold(cell) in known and (index == 0 or column[cell] < 2)
+        counts = [
+            column[cell]
             for cell, column in zip(rows[index], columns, strict=False)
-        )
+            if len(cell) < 100 and fold(cell) in known
+        ]
+        # A lone name that comes again in its column, such as the class "question", is data.
+        return 0 if len(counts) == 1 and counts[0] > rows.count(rows[index]) else len(counts)
 
     def merit(index: int) -> tuple[int, int, int]:
         return known_names(index), len(set(rows[index]) - {""}), -index

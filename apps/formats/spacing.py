@@ -19,6 +19,12 @@ class TaggedSentence(NamedTuple):
     spans: list[tuple[int, int]]  # text[start:end] is the token
 
 
+def text_comment(line: str) -> str:
+    """The raw sentence in a `# text = ...` line, or "" for any other line."""
+    match = re.match(r"#\s*text\s*=\s*(.*)", line)
+    return match[1] if match else ""
+
+
 def tagged_sentence(
     tokens: Sequence[str], tags: Sequence[str], spaces: Sequence[bool] | None = None, text: str = ""
 ) -> TaggedSentence:

@@ -49,7 +49,7 @@ class Table:
         if not found and wanted.isdecimal() and 1 <= int(wanted) <= len(self.names):
             return int(wanted) - 1
         problem = "several columns" if found else "no column"
-        raise UserError(f"{self.name} has {problem} named {wanted!r} ({option}). {self._listing()}")
+        raise UserError(f"{self.name} has {problem} named {wanted!r} ({option}). {self.listing()}")
 
     def choose(self, role: str, option: str, *tiers: Sequence[int], taken: int | None = None) -> int:
         """The one column in the first tier of candidates that has any."""
@@ -61,7 +61,7 @@ class Table:
                 break
         raise UserError(
             f"{self.name}: cannot tell which column holds the {role}. Name it with {option}. "
-            + self._listing()
+            + self.listing()
         )
 
     def content_columns(self, test: Callable[[list[str]], bool] = bool) -> list[int]:
@@ -72,7 +72,7 @@ class Table:
             if (values := self.values(index)) and not _identifies_rows(name, values) and test(values)
         ]
 
-    def _listing(self) -> str:
+    def listing(self) -> str:
         first = self.sample[0][1] if self.sample else [""] * len(self.names)
         shown = [f"{name} ({as_text(cell)[:30]!r})" for name, cell in zip(self.names, first, strict=True)]
         return f"Its columns are: {', '.join(shown[:40])}{', ...' if len(shown) > 40 else ''}."

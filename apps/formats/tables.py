@@ -161,6 +161,8 @@ def _parquet_records(file: File) -> Iterator[dict[str, Any]]:
 
 
 def _from_python(source: Any) -> Table:
+    if hasattr(source, "to_frame"):  # a pandas Series
+        source = source.to_frame(source.name or "1")
     if hasattr(source, "itertuples"):
         import pandas as pd
 
@@ -173,7 +175,8 @@ def _from_python(source: Any) -> Table:
         return Table(describe(source), [str(name) for name in frame.columns], enumerate(rows, 1))
     if isinstance(source, Mapping | bytes) or not isinstance(source, Iterable):
         raise UserError(f"Expected a path, a list or a DataFrame as data, received {type(source).__name__}.")
-    return _from_records(describe(source), enumerate(source, 1), "item")
+    items = source.tolist() if hasattr(source, "tolist") else source
+    return _from_records(describe(source), enumerate(items, 1), "item")
 
 
 def _from_records(

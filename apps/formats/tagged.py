@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, chain
 
 from recurra.apps.errors import UserError
 
@@ -11,7 +11,7 @@ from .conllu import Multiword, holds_conllu, is_untagged, read_conllu, treebank_
 from .header import fold
 from .skipped import Skipped, at_least_one
 from .sources import File, Source, describe, is_files, open_files
-from .spacing import TaggedSentence, tagged_sentence
+from .spacing import TaggedSentence, tagged_sentence, text_comment
 from .table import Cell, Table, as_text
 from .tables import TABLE_SUFFIXES, TableReader, is_json
 
@@ -63,20 +63,22 @@ def _words(line: str) -> list[str]:
 
 
 def _holds_slashed(file: File) -> bool:
-    items = [item for line in file.peek(100) for item in _words(line)]
+    items = [item for line in file.peek(100) if not _COMMENT.match(line) for item in _words(line)]
     return sum(bool(_SLASHED.fullmatch(item)) for item in items) > 0.6 * len(items)
 
 
 def _from_slashed(file: File) -> Iterator[TaggedSentence]:
+    text = ""
     for number, line in enumerate(file.lines(), 1):
         if not line.strip() or _COMMENT.match(line):
+            text = text_comment(line) or text
             continue
         items = _words(line.strip())
         tokens, _, tags = zip(*(item.rpartition("/") for item in items), strict=True)
         if not all(tokens) or not all(tags):
             item = next(item for item in items if not _SLASHED.fullmatch(item))
             raise UserError(f"{file.where(number)}: expected word/TAG, received {item[:60]!r}.")
-        yield tagged_sentence(tokens, tags)
+        yield tagged_sentence(tokens, tags, text=text)
 
 
 def _from_columns(file: File, column: str) -> Iterator[TaggedSentence]:
@@ -101,22 +103,22 @@ def _from_columns(file: File, column: str) -> Iterator[TaggedSentence]:
     tag_field = _tag_field(file, column, width)
     tokens: list[str] = []
     tags: list[str] = []
-    for number, line in enumerate(file.lines(), 1):
+    text = ""
+    for number, line in enumerate(chain(file.lines(), [""]), 1):
         if not line.strip() or line.startswith("-DOCSTART-"):
             if tokens:
-                yield tagged_sentence(tokens, tags)
+                yield tagged_sentence(tokens, tags, text=text)
                 tokens, tags = [], []
             continue
         fields = split(line)
         if line[0] == "#" and (_COMMENT.match(line) or not tokens and len(fields) != width):
+            text = text_comment(line) or text
             continue
         extra = len(fields) - width  # Between spaces, the extra fields are parts of a token like "26 000".
         if extra < 0 or extra and tabs:
             raise UserError(f"{file.where(number)}: expected {width} columns, received {line[:60]!r}.")
         tokens.append(" ".join(fields[token_field : token_field + extra + 1]))
         tags.append(fields[tag_field + extra])
-    if tokens:
-        yield tagged_sentence(tokens, tags)
 
 
 def _tag_field(file: File, column: str, width: int) -> int:

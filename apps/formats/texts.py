@@ -64,4 +64,4 @@ def find_text_column(table: Table, wanted: str | None, taken: int | None = None)
 def _is_prose(values: list[str]) -> bool:
     # Chinese, Japanese and Thai have no spaces to count, but take three bytes a character.
     words = fmean(v.count(" ") + 1 + (len(v.encode(errors="replace")) - len(v)) / 4 for v in values)
-    return words > 2 and is_varied(values)
+    return words >= 2 and is_varied(values)

@@ -1,0 +1,113 @@
+"""Measurements over time, read a row at a time as they arrive."""
+
+import re
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from statistics import median_low
+from typing import NamedTuple
+
+from recurra.apps.errors import UserError
+
+from .header import is_figure
+from .series_columns import TIME_NAMES, Moment, SeriesColumns
+from .skipped import Skipped
+from .sources import SAMPLE_ROWS, STDIN, File, Source, describe, is_files, open_files
+from .table import Table
+from .tables import TableReader
+
+
+class SeriesRow(NamedTuple):
+    time: str  # as written, or "" where there is no time column
+    values: list[float]  # NaN for an empty cell
+    missed: int  # steps with no row between the last row and this one
+
+
+@dataclass
+class SeriesStream:
+    names: list[str]
+    time_name: str | None
+    rows: Iterator[SeriesRow]
+
+    def __iter__(self) -> Iterator[SeriesRow]:
+        return self.rows
+
+
+def stream_series_rows(
+    source: Source = STDIN,
+    *,
+    time: str | None = None,
+    day_first: bool | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8",
+    skipped: Skipped | None = None,
+) -> SeriesStream:
+    """Like `read_series`, in constant memory, and never waiting for a row after the one it yields.
+
+    Rows cannot be sorted, so one that is no later than the last is skipped.
+    """
+    account = skipped or Skipped()
+    known = [*TIME_NAMES, time]
+
+    def tables() -> Iterator[Table]:
+        if not is_files(source):
+            yield from TableReader(known, encoding, account).tables(source)
+            return
+        for file in open_files(source, encoding):
+            look_ahead = SAMPLE_ROWS if file.path.is_file() else _rows_up_to_first_figures(file)
+            yield from TableReader(known, encoding, account, look_ahead=look_ahead).in_file(file)
+
+    shards = (SeriesColumns(table, time, day_first, decimal) for table in tables())
+    first = next(shards, None)
+    if first is None:
+        raise UserError(f"{describe(source)} holds no rows.")
+    return SeriesStream(first.names, first.time_name, _rows(first, shards, account))
+
+
+def _rows_up_to_first_figures(file: File) -> int:
+    count = 0
+    for count, line in enumerate((line for line in file.peek() if line.strip(" \t;,|")), 1):
+        if line.startswith("{") or any(is_figure(cell.strip(' "')) for cell in re.split("[\t;,|]", line)):
+            return count
+    return count
+
+
+def _rows(first: SeriesColumns, later: Iterator[SeriesColumns], skipped: Skipped) -> Iterator[SeriesRow]:
+    clock = _Clock()
+    columns: SeriesColumns | None = first
+    while columns:
+        first.check_same(columns)
+        for row in columns.rows(skipped):
+            steps = clock.advance(row.moments) if columns.time_name else 1
+            if steps:
+                yield SeriesRow(row.time, row.values, steps - 1)
+            else:
+                skipped.add("not later than the row before", columns.table.where(row.number))
+        columns = next(later, None)
+
+
+class _Clock:
+    """Counts the steps between rows. Of two readings of a date, it follows the nearer one."""
+
+    def __init__(self) -> None:
+        self._last: list[float | None] = [None, None]
+        self._gaps: deque[float] = deque(maxlen=31)
+
+    def advance(self, moments: tuple[Moment | None, Moment | None]) -> int:
+        now = [_seconds(moment) for moment in moments]
+        gaps = [b - a for a, b in zip(self._last, now, strict=True) if a is not None and b is not None]
+        if gaps and max(gaps) <= 0:
+            return 0
+        self._last = now
+        if not gaps:
+            return 1
+        gap = min(gap for gap in gaps if gap > 0)
+        self._gaps.append(gap)
+        return max(1, round(gap / median_low(self._gaps)))
+
+
+def _seconds(moment: Moment | None) -> float | None:
+    if isinstance(moment, datetime):
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return moment
