@@ -6,17 +6,17 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from google.protobuf.message import DecodeError
-from tensorflow.core.protobuf import config_pb2
-from tensorflow.python.util import deprecation
-
 from recurra.apps.errors import UserError
 from recurra.apps.serving.versions import find_version, read_metadata
+from tensorflow.core.protobuf import config_pb2
+from tensorflow.python.util import deprecation
 
 Arrays = dict[str, np.ndarray]
 
@@ -34,7 +34,7 @@ class Signature:
     inputs: dict[str, tf.TensorSpec]
     outputs: dict[str, tf.TensorSpec]
 
-    @property
+    @cached_property
     def padded(self) -> list[str]:
         """The outputs whose second axis is as long as the batch's largest `length`."""
         if "length" not in self.outputs:
@@ -61,7 +61,9 @@ class Export:
             kind = f"a {found} model" if found else "not a model of a Recurra app"
             raise UserError(f"{path}: this is {kind}. Expected a {app} model.")
 
-        self._session = tf.compat.v1.Session(graph=tf.Graph(), config=session_config())
+        # The default executor and thread pools answer soonest: they run the two directions side by side.
+        config = config_pb2.ConfigProto(device_count={"GPU": 0}, allow_soft_placement=True)
+        self._session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
         try:
             with self._session.graph.as_default(), deprecation.silence():
                 graph = tf.compat.v1.saved_model.load(self._session, [tf.saved_model.SERVING], str(self.path))
@@ -131,10 +133,6 @@ class Export:
         return run
 
 
-def session_config() -> config_pb2.ConfigProto:
-    return config_pb2.ConfigProto(device_count={"GPU": 0}, allow_soft_placement=True)
-
-
 def describe(error: BaseException) -> str:
     """An error's message without TensorFlow's Python stack."""
     while isinstance(error.__context__, tf.errors.OpError):
@@ -155,10 +153,13 @@ def group_by_length(lengths: Sequence[int]) -> list[list[int]]:
 
 def to_python(array: np.ndarray) -> Any:
     """Nested lists, with text in place of bytes."""
-    if array.dtype == object:
-        decoded = [value.decode(errors="replace") for value in array.ravel().tolist()]
-        array = np.array(decoded, object).reshape(array.shape)
-    return array.tolist()
+    if array.dtype != object:
+        return array.tolist()
+    return map_values(lambda value: value.decode(errors="replace"), array).tolist()
+
+
+def map_values(function: Callable[[Any], Any], array: np.ndarray) -> np.ndarray:
+    return np.array([function(value) for value in array.ravel().tolist()], object).reshape(array.shape)
 
 
 def _specs(tensors: Mapping[str, Any]) -> dict[str, tf.TensorSpec]:

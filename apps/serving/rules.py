@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.core.protobuf import saved_model_pb2
-
 from recurra.apps.serving.versions import GRAPH_FILE
+from tensorflow.core.protobuf import saved_model_pb2
 
 # These are in the Python package, but need XLA, a GPU or an interpreter.
 UNSERVABLE_PREFIXES = ("Xla", "Cudnn", "PyFunc", "EagerPyFunc")

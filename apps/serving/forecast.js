@@ -1,0 +1,67 @@
+// Reads pasted rows of numbers, and draws a forecast.
+
+const WIDTH = 720;
+const HEIGHT = 180;
+const MARGIN = { left: 64, other: 10 };
+const NUMBER = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
+
+// The last `lookback` rows. A header picks the columns by name; without one, dates before them are skipped.
+export function readHistory(text, { columns, lookback }) {
+  const separator = ["\t", ";", ","].find((mark) => text.includes(mark)) ?? /\s+/;
+  const split = (line) => line.replace(/^ +| +$/g, "").split(separator);
+  let rows = text
+    .split("\n")
+    .map((line, i) => ({ line: i + 1, cells: split(line).map((cell) => cell.trim().replace(/^"(.*)"$/, "$1")) }))
+    .filter(({ cells }) => cells.some(Boolean));
+  if (rows.length === 1 && columns.length === 1) {
+    rows = rows[0].cells.filter(Boolean).map((cell) => ({ line: rows[0].line, cells: [cell] }));
+  }
+
+  const positions = ({ cells }) =>
+    columns.map((name) => cells.findIndex((cell) => cell.toLowerCase() === name.toLowerCase()));
+  const header = rows.findIndex((row) => !positions(row).includes(-1));
+  const named = header < 0 ? null : positions(rows[header]);
+  rows = rows.slice(header + 1);
+  if (rows.length < lookback) throw new Error(`Expected at least ${lookback} rows. Received: ${rows.length}`);
+
+  return rows.slice(-lookback).map(({ line, cells }) => {
+    // 1,234 could be either a decimal or a thousand, so it is left to fail.
+    const plain = cells.map((cell) => (/^[-+]?[1-9]\d{0,2},\d{3}$/.test(cell) ? cell : cell.replace(",", ".")));
+    const first = plain.findIndex((cell) => NUMBER.test(cell));
+    const values = named ? named.map((i) => plain[i] ?? "") : plain.slice(Math.max(first, 0));
+    if (values.length !== columns.length || !values.every((value) => NUMBER.test(value))) {
+      throw new Error(`Line ${line}: expected one number for each of ${columns.join(", ")}. Received: ${values.join(" | ")}`);
+    }
+    return values.map(Number);
+  });
+}
+
+function shape(tag, attributes, ...children) {
+  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children);
+  return node;
+}
+
+export function plot(history, forecast, lower, upper) {
+  const past = history.slice(-Math.max(3 * forecast.length, 24));
+  const now = past.length - 1;
+  const all = [...past, ...forecast, ...lower, ...upper];
+  const [low, high] = [Math.min(...all), Math.max(...all)];
+  const x = (step) => MARGIN.left + (step / (now + forecast.length)) * (WIDTH - MARGIN.left - MARGIN.other);
+  const y = (value) => MARGIN.other + ((high - value) / (high - low || 1)) * (HEIGHT - 2 * MARGIN.other);
+  const points = (values, from) => values.map((value, i) => `${x(from + i)},${y(value)}`);
+  const ahead = (values) => points([past[now], ...values], now);
+  const short = (value) => `${Number(value.toPrecision(4))}`;
+  const label = (value) => shape("text", { x: MARGIN.left - 8, y: y(value) + 4, "text-anchor": "end" }, short(value));
+  return shape(
+    "svg",
+    { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img" },
+    shape("title", {}, `Forecast: ${forecast.map(short).join(", ")}`),
+    shape("polygon", { class: "interval", points: [...ahead(upper), ...ahead(lower).reverse()].join(" ") }),
+    shape("polyline", { class: "history", points: points(past, 0).join(" ") }),
+    shape("polyline", { class: "forecast", points: ahead(forecast).join(" ") }),
+    label(low),
+    label(high),
+  );
+}

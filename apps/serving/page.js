@@ -1,0 +1,105 @@
+// A form for each served model. Whatever comes from a user or a model is added as text, never as markup.
+import { plot, readHistory } from "./forecast.js";
+
+const SHOWN_CLASSES = 10;
+
+function element(tag, properties, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children);
+  return node;
+}
+
+function bars({ classes, probabilities }) {
+  const ranked = classes.map((name, i) => [name, probabilities[i]]).sort((a, b) => b[1] - a[1]);
+  return ranked.slice(0, SHOWN_CLASSES).map(([name, value]) =>
+    element(
+      "div",
+      { className: "bar" },
+      element("span", {}, name),
+      element("progress", { value, ariaLabel: name }),
+      element("span", {}, `${(100 * value).toFixed(1)}%`),
+    ),
+  );
+}
+
+// B-PER and I-PER share a colour.
+function hue(tag) {
+  return [...tag.replace(/^[BIESLU]-/, "")].reduce((sum, c) => (sum * 31 + c.codePointAt(0) * 47) % 360, 0);
+}
+
+function tagged({ tags, scores, start, end, length }, text) {
+  const characters = [...text]; // offsets count code points, and a string's indices do not
+  const line = element("div", { className: "tagged", dir: "auto" });
+  let position = 0;
+  for (let i = 0; i < length; i++) {
+    if (tags[i] === "O") continue;
+    const mark = element("mark", { title: scores[i].toFixed(3) }, characters.slice(start[i], end[i]).join(""));
+    mark.dataset.tag = tags[i];
+    mark.style.setProperty("--hue", hue(tags[i]));
+    line.append(characters.slice(position, start[i]).join(""), mark);
+    position = end[i];
+  }
+  line.append(characters.slice(position).join(""));
+  return [line];
+}
+
+function forecasts(answer, history, model) {
+  return model.targets.map((target, t) => {
+    const past = history.map((row) => row[model.columns.indexOf(target)]);
+    const [forecast, lower, upper] = ["forecast", "lower", "upper"].map((key) => answer[key].map((row) => row[t]));
+    return element("figure", {}, element("figcaption", {}, target), plot(past, forecast, lower, upper));
+  });
+}
+
+const textView = (show) => ({ prompt: () => "Text", read: (text) => text, show });
+const VIEWS = new Map([
+  ["classify", textView(bars)],
+  ["tag", textView(tagged)],
+  ["translate", textView((answer) => [element("div", { className: "translation", dir: "auto" }, answer.translation)])],
+  [
+    "forecast",
+    {
+      prompt: (model) => `At least ${model.lookback} rows, oldest first, of: ${model.columns.join(", ")}`,
+      read: readHistory,
+      show: forecasts,
+    },
+  ],
+]);
+const JSON_VIEW = {
+  prompt: () => "One instance, as JSON",
+  read: (text) => JSON.parse(text),
+  show: (answer) => [element("div", {}, JSON.stringify(answer, null, 2))],
+};
+
+async function predict(url, instance) {
+  const response = await fetch(url, { method: "POST", body: JSON.stringify({ instances: [instance] }) });
+  const reply = await response.json();
+  if (!response.ok) throw new Error(reply.error);
+  return reply.predictions[0];
+}
+
+function section(model) {
+  const view = VIEWS.get(model.app) ?? JSON_VIEW;
+  const url = `v1/models/${encodeURIComponent(model.name)}:predict`;
+  const node = document.querySelector("template").content.firstElementChild.cloneNode(true);
+  const find = (selector) => node.querySelector(selector);
+  find("h2").textContent = `${model.name}, version ${model.version}`;
+  find("code").textContent = `POST /${url}`;
+  find("label span").textContent = view.prompt(model);
+  find("form").addEventListener("submit", async (event) => {
+    event.preventDefault();
+    find("button").disabled = true;
+    try {
+      const instance = view.read(find("textarea").value, model);
+      find(".result").replaceChildren(...view.show(await predict(url, instance), instance, model));
+    } catch (error) {
+      find(".result").replaceChildren(element("div", { className: "error" }, error.message));
+    }
+    find("button").disabled = false;
+  });
+  return node;
+}
+
+const models = await (await fetch("models")).json();
+const sections = models.length ? models.map(section) : ["No model is loaded. Train one, then reload this page."];
+document.querySelector("main").append(...sections);

@@ -1,0 +1,118 @@
+"""Small exports with the apps' signatures, and a server process over them."""
+
+import re
+import shutil
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import httpx
+import numpy as np
+import pytest
+import tensorflow as tf
+from recurra.apps.serving.export import Endpoint, publish
+
+LABELS = ["<b>short</b>", "<img src=x onerror=alert(1)>"]
+SERVE = """
+import logging, pathlib, sys
+from recurra.apps.serving import server
+logging.basicConfig(level=logging.INFO, format="%(message)s", force=True)
+server.POLL_SECONDS = 0.05
+server.serve(pathlib.Path(sys.argv[1]), port=0)
+"""
+
+
+def text_endpoint(function):
+    return Endpoint(function, {"text": tf.TensorSpec([None], tf.string)}, {"text": np.array(["a b", "é"])})
+
+
+def classify(text):
+    with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(text != "poison"), ["poisoned"])]):
+        long = tf.minimum(tf.cast(tf.strings.length(text), tf.float32) / 16, 1)
+    return {
+        "label": tf.gather(LABELS, tf.cast(long > 0.5, tf.int32)),
+        "classes": tf.tile([LABELS], [tf.size(text), 1]),
+        "probabilities": tf.stack([1 - long, long], axis=1),
+    }
+
+
+def tag(text):
+    words = tf.strings.split(text, " ")
+    tokens = words.to_tensor()
+    sizes = tf.strings.length(tokens, "UTF8_CHAR")
+    real = tf.cast(tf.sequence_mask(words.row_lengths()), tf.int32)
+    start = tf.cumsum(sizes + 1, axis=1, exclusive=True) * real
+    return {
+        "tokens": tokens,
+        "tags": tf.gather(["", "O", "<i>LONG</i>"], real + tf.cast(sizes > 2, tf.int32)),
+        "scores": tf.cast(real, tf.float32),
+        "start": start,
+        "end": start + sizes,
+        "length": words.row_lengths(),
+    }
+
+
+def translate(text):
+    return {"translation": tf.strings.upper(text), "score": tf.zeros(tf.shape(text))}
+
+
+def forecast(history):
+    ahead = history[:, -1:, 1:] + tf.constant([[1.0], [2.0]])
+    return {"forecast": ahead, "lower": ahead - 1, "upper": ahead + 1}
+
+
+def save_foreign(folder):
+    """Breaks our rules, as other people's models do: rows that depend on each other, scalars, raw bytes."""
+
+    def trace(function, **specs):
+        return tf.function(function, autograph=False).get_concrete_function(**specs)
+
+    numbers = tf.TensorSpec([None])
+    signatures = {
+        "serving_default": trace(lambda x: {"y": x - tf.reduce_mean(x)}, x=numbers),
+        "total": trace(
+            lambda x, n: {"sum": tf.reduce_sum(x), "n": n}, x=numbers, n=tf.TensorSpec([], tf.int32)
+        ),
+        "pair": trace(lambda x, y: {"x": x, "y": y}, x=numbers, y=tf.TensorSpec([None, 2], tf.bool)),
+        "echo": trace(lambda data: {"data_bytes": data}, data=tf.TensorSpec([None], tf.string)),
+    }
+    tf.saved_model.save(tf.Module(), str(folder), signatures)
+
+
+@pytest.fixture(scope="session")
+def models(tmp_path_factory):
+    """A folder of models. Tests leave it as it is."""
+    root = tmp_path_factory.mktemp("models")
+    for function in (classify, tag, translate):
+        app = function.__name__
+        publish(root / app, {"serving_default": text_endpoint(function)}, {"app": app}, lambda export: None)
+    endpoint = Endpoint(forecast, {"history": tf.TensorSpec([None, 3, 2])}, {"history": np.zeros((1, 3, 2))})
+    metadata = {"app": "forecast", "columns": ["wind", "<u>power</u>"], "targets": ["<u>power</u>"]}
+    metadata |= {"lookback": 3, "horizon": 2, "data": "private.csv"}
+    publish(root / "forecast", {"serving_default": endpoint}, metadata, lambda export: None)
+    save_foreign(root / "foreign" / "7")
+    return root
+
+
+@pytest.fixture(scope="session")
+def start_server(models, tmp_path_factory):
+    """Starts a server process on its own copy of the models."""
+    processes = []
+
+    def start():
+        root = shutil.copytree(models, tmp_path_factory.mktemp("served"), dirs_exist_ok=True)
+        process = subprocess.Popen([sys.executable, "-c", SERVE, root], stderr=subprocess.PIPE, text=True)
+        processes.append(process)
+        url = next(found[0] for line in process.stderr if (found := re.search(r"http://127\S+", line)))
+        client = httpx.Client(base_url=url, trust_env=False, timeout=60)
+        return SimpleNamespace(root=root, process=process, url=url, client=client)
+
+    yield start
+    for process in processes:
+        process.kill()
+        process.communicate()
+
+
+@pytest.fixture(scope="session")
+def server(start_server):
+    return start_server()

@@ -1,0 +1,50 @@
+import asyncio
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from recurra.apps.serving.batching import Batcher
+from recurra.apps.serving.load import BATCH_CHARACTERS, Export
+
+
+def ask_together(export, requests):
+    """The answers to requests that arrive at once, and the batches that ran."""
+    batcher, batches = Batcher(export, "serving_default"), []
+    run = batcher._run
+    batcher._run = lambda inputs: batches.extend(inputs.values()) or run(inputs)
+
+    async def ask():
+        return await asyncio.gather(*map(batcher.predict, requests), return_exceptions=True)
+
+    return asyncio.run(ask()), batches
+
+
+def texts(*values):
+    return {"text": np.array([value.encode() for value in values], object)}
+
+
+def test_requests_share_a_batch_and_get_what_they_would_alone(models):
+    export, requests = Export(models / "tag"), [texts("a"), texts("b c d e f", "g"), texts("h i", "j k l")]
+    answers, batches = ask_together(export, requests)
+    assert len(batches) == 1
+    np.testing.assert_equal(answers, [export.run("serving_default", **request) for request in requests])
+
+
+def test_a_large_request_runs_in_bounded_parts(models):
+    export, request = Export(models / "tag"), texts(*(" ".join([str(i)] * (1 + i % 70)) for i in range(300)))
+    (answer,), batches = ask_together(export, [request])
+    assert max(len(batch) * max(map(len, batch)) for batch in batches) <= BATCH_CHARACTERS
+    np.testing.assert_equal(answer, export.run("serving_default", **request))
+
+
+def test_a_bad_request_fails_alone(models):
+    answers, _ = ask_together(Export(models / "classify"), [texts("a"), texts("poison"), texts("abcd")])
+    assert isinstance(answers[1], tf.errors.InvalidArgumentError)
+    assert [answers[i]["probabilities"][0, 1] for i in (0, 2)] == pytest.approx([1 / 16, 4 / 16])
+
+
+def test_other_peoples_models_are_not_batched(models):
+    answers, _ = ask_together(
+        Export(models / "foreign"), [{"x": np.float32([1, 3])}, {"x": np.float32([90])}]
+    )
+    assert [answer["y"].tolist() for answer in answers] == [[-1, 1], [0]]
