@@ -1,0 +1,66 @@
+"""The few operations that `keras.ops` lacks, or makes slow inside a loop."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+from keras import ops
+from recurra.layers.typing import Tensor
+
+
+def has_dynamic_shapes() -> bool:
+    """Whether a tensor's shape may depend on values here. It may not under JAX or XLA."""
+    if keras.backend.backend() == "tensorflow":
+        import tensorflow as tf
+
+        return not tf.__internal__.get_enclosing_xla_context()
+    return keras.backend.backend() == "torch"
+
+
+def take_rows(table: Tensor, rows: Tensor) -> Tensor:
+    """`table[rows]`, without the four extra ops that `ops.take` spends on negative indices."""
+    if keras.backend.backend() == "tensorflow":
+        import tensorflow as tf
+
+        return tf.gather(table, rows)
+    return ops.take(table, rows, axis=0)
+
+
+def pull_back(function: Callable[..., Any], arguments: tuple[Any, ...], upstream: Any) -> Any:
+    """The gradients of nested `arguments`, given those of `function(*arguments)`. TensorFlow and JAX only."""
+    if keras.backend.backend() == "jax":
+        import jax
+
+        return jax.vjp(function, *arguments)[1](upstream)
+
+    import tensorflow as tf
+
+    with tf.GradientTape() as tape:
+        tape.watch(arguments)
+        outputs = function(*arguments)
+    gradients = tape.gradient(outputs, arguments, upstream, unconnected_gradients="zero")
+    return tf.nest.map_structure(tf.convert_to_tensor, gradients)
+
+
+def scan(body: Callable[..., Any], carry: Any, sequences: tuple[Tensor, ...], reverse: bool = False) -> Any:
+    """`ops.scan`, with outputs shaped like `carry`.
+
+    On TensorFlow, Keras's own fails on several sequences of unknown length, and has no gradient under XLA.
+    """
+    if keras.backend.backend() != "tensorflow":
+        return ops.scan(body, carry, sequences, reverse=reverse)
+
+    import tensorflow as tf
+
+    def advance(i: Tensor, carry: Any, outputs: Any) -> tuple[Tensor, Any, Any]:
+        t = steps - 1 - i if reverse else i
+        after, output = body(carry, [array.read(t) for array in inputs])
+        tf.nest.map_structure(lambda new, old: new.set_shape(old.shape), after, carry)
+        return i + 1, after, tf.nest.map_structure(lambda array, x: array.write(t, x), outputs, output)
+
+    steps = tf.shape(sequences[0])[0]
+    inputs = [tf.TensorArray(x.dtype, steps, element_shape=x.shape[1:]).unstack(x) for x in sequences]
+    outputs = tf.nest.map_structure(lambda x: tf.TensorArray(x.dtype, steps, element_shape=x.shape), carry)
+    start = (0, carry, outputs)
+    _, carry, outputs = tf.while_loop(lambda i, *_: i < steps, advance, start, maximum_iterations=steps)
+    return carry, tf.nest.map_structure(lambda array: array.stack(), outputs)
