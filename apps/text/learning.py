@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import sentencepiece
 import tensorflow as tf
-
 from recurra.apps.text.splitting import Splitter
 
 WORD_START = "\u2581"  # how SentencePiece writes a space
@@ -20,7 +19,7 @@ _BATCH_BYTES = 200_000
 def count_words(texts: Iterable[str], splitter: Splitter) -> Counter[str]:
     """How often each word occurs in `texts`, or in a seeded sample of them when they are very many."""
     chunks: Counter[str] = Counter()
-    for text in _sample(texts):
+    for text in sample(texts):
         chunks.update(text.split())
     counts: Counter[str] = Counter()
     repeats, done = list(chunks.values()), 0
@@ -90,7 +89,7 @@ def learn_pieces(counts: Mapping[str, int], size: int) -> list[str]:
     return [*alphabet, *(piece for piece in pieces if len(piece) > 1)][:size]
 
 
-def _sample(texts: Iterable[str]) -> list[str]:
+def sample(texts: Iterable[str]) -> list[str]:
     """Keeps each text with the same chance, which is halved whenever the sample outgrows its bound."""
     rng = random.Random(0)
     kept: list[str] = []

@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import numpy as np
 import tensorflow as tf
-
 from recurra.apps.text.learning import batches, count_words, learn_pieces
 from recurra.apps.text.matching import LONGEST_PIECE, Matcher
 from recurra.apps.text.normalise import Normalised, normalise
@@ -16,8 +15,8 @@ from recurra.apps.text.splitting import Splitter, count_rows
 
 PADDING, START, END = range(3)
 SPECIAL_PIECES = ("<pad>", "<start>", "<end>")
-_BYTE_PIECES = {f"<0x{byte:X}>": bytes([byte]) for byte in (*range(0x80, 0xC0), *range(0xC2, 0xF5))}
-FALLBACK_PIECES = (*map(chr, range(0x20, 0x7F)), *_BYTE_PIECES)  # these spell any normalised text
+BYTE_PIECES = {f"<0x{byte:X}>": bytes([byte]) for byte in (*range(0x80, 0xC0), *range(0xC2, 0xF5))}
+FALLBACK_PIECES = (*map(chr, range(0x20, 0x7F)), *BYTE_PIECES)  # these spell any normalised text
 _TEXTS_AT_ONCE = 50_000
 
 
@@ -39,7 +38,7 @@ class Subwords(tf.Module):
         given = set(pieces)
         pieces = [*pieces, *(piece for piece in FALLBACK_PIECES if piece not in given)]
         spellings = [b""] * len(SPECIAL_PIECES)
-        spellings += [_BYTE_PIECES.get(piece) or piece.encode() for piece in pieces[len(SPECIAL_PIECES) :]]
+        spellings += [BYTE_PIECES.get(piece) or piece.encode() for piece in pieces[len(SPECIAL_PIECES) :]]
         # Arrays, because a module would wrap a list and walk through it on every save.
         self._pieces = np.array(pieces, object)
         self._spellings = np.array(spellings, object)
@@ -105,7 +104,7 @@ class Subwords(tf.Module):
 
         Of several ways, it takes the pair that was learnt first.
         """
-        ids = {piece: i for i, piece in enumerate(self._pieces) if i > END and piece not in _BYTE_PIECES}
+        ids = {piece: i for i, piece in enumerate(self._pieces) if i > END and piece not in BYTE_PIECES}
         table = np.full((len(self), 2), -1, np.int32)
         for piece, i in ids.items():
             halves = ((piece[:cut], piece[cut:]) for cut in range(1, len(piece)))

@@ -1,0 +1,125 @@
+"""The vocabulary and input embeddings of a Hugging Face model, from the hub or a folder."""
+
+import json
+import logging
+import re
+from collections.abc import Container
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+import numpy as np
+import safetensors
+from recurra.apps.errors import UserError
+from recurra.apps.text.learning import WORD_START
+from recurra.apps.text.splitting import Splitter
+
+_EMBEDDINGS = re.compile(r"(^|\.)(word_embeddings|shared|embed_tokens)\.weight$")
+
+
+def read_model(name: str, characters: Container[str]) -> tuple[list[str], np.ndarray, Splitter]:
+    """A model's pieces, their vectors and its rules. A Unigram model keeps pieces made of `characters`."""
+    try:
+        rows, splitter = _vocabulary(name, characters)
+        table = _embeddings(name)
+        return list(rows), table[list(rows.values())].astype(np.float32), splitter
+    except UserError:
+        raise
+    except (
+        OSError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        safetensors.SafetensorError,
+    ) as error:
+        raise UserError(f"--pretrained {name}: cannot read the model's files ({_summary(error)}).") from None
+
+
+def _vocabulary(name: str, characters: Container[str]) -> tuple[dict[str, int], Splitter]:
+    tokenizer = _json(name, "tokenizer.json")
+    model = tokenizer.get("model", {})
+    # Older files do not name their kind.
+    kind = model.get("type") or (
+        "BPE" if "merges" in model else "Unigram" if "unk_id" in model else "WordPiece"
+    )
+    if kind == "Unigram":
+        pieces = (piece.replace(WORD_START, " ") for piece, _ in model["vocab"])
+        rows = {piece: row for row, piece in enumerate(pieces) if all(c in characters for c in piece.strip())}
+        return rows, Splitter(lowercase=False)
+    if kind != "WordPiece":
+        level = "byte-level " if "ByteLevel" in str(tokenizer.get("pre_tokenizer")) else ""
+        raise UserError(
+            f"--pretrained {name} has a {level}{kind} vocabulary. "
+            "Use a WordPiece model, such as sentence-transformers/all-MiniLM-L6-v2, or a Unigram one."
+        )
+    if model:
+        tokens = sorted(model["vocab"].items(), key=lambda item: item[1])
+    elif path := _fetch(name, "vocab.txt"):
+        tokens = [(token, row) for row, token in enumerate(path.read_text("utf-8").rstrip("\n").split("\n"))]
+    else:
+        raise UserError(f"--pretrained {name}: found neither tokenizer.json nor vocab.txt under that name.")
+    rows = {token[2:] if token.startswith("##") else " " + token: row for token, row in tokens}
+
+    saved, config = tokenizer.get("normalizer") or {}, _json(name, "tokenizer_config.json")
+    lowercase = config.get("do_lower_case", saved.get("lowercase", True))
+    strip_accents = config.get("strip_accents", saved.get("strip_accents"))
+    han = config.get("tokenize_chinese_chars", saved.get("handle_chinese_chars", True))
+    return rows, Splitter(
+        lowercase,
+        strip_accents=lowercase if strip_accents is None else strip_accents,
+        isolate="punctuation and han" if han else "punctuation",
+    )
+
+
+def _embeddings(name: str) -> np.ndarray:
+    file = "model.safetensors"
+    if not (path := _fetch(name, file)):
+        shards = _json(name, f"{file}.index.json").get("weight_map", {})
+        file = next((shard for key, shard in shards.items() if _EMBEDDINGS.search(key)), file)
+        if not (path := _fetch(name, file)):
+            raise UserError(f"--pretrained {name} has no {file}. Only safetensors weights can be read.")
+    with safetensors.safe_open(path, "numpy") as weights:
+        if key := next(filter(_EMBEDDINGS.search, weights.keys()), None):
+            return weights.get_tensor(key)
+    raise UserError(f"--pretrained {name}: {file} holds no word embeddings.")
+
+
+def _json(name: str, file: str) -> dict[str, Any]:
+    path = _fetch(name, file)
+    return json.loads(path.read_bytes()) if path else {}
+
+
+def _fetch(name: str, file: str) -> Path | None:
+    """Where one of the model's files is on this machine, or None if the model has no such file."""
+    if Path(name).is_dir():
+        return path if (path := Path(name, file)).is_file() else None
+    hub_log = logging.getLogger("huggingface_hub")
+    level = hub_log.level
+    hub_log.setLevel(logging.ERROR)
+    try:
+        # Cache first, so that a second run needs no network and sees the same revision.
+        cached = huggingface_hub.try_to_load_from_cache(name, file)
+        if cached is not None:
+            return Path(cached) if isinstance(cached, str) else None
+        if file.endswith(".safetensors"):
+            logging.getLogger("recurra").info("Downloading %s.", name)
+        with huggingface_hub.utils.disable_progress_bars():
+            return Path(huggingface_hub.hf_hub_download(name, file))
+    except huggingface_hub.errors.RemoteEntryNotFoundError:
+        return None
+    except Exception as error:  # the hub's client passes on the errors of its several transports
+        cause = error.__cause__
+        if isinstance(cause, huggingface_hub.errors.HfHubHTTPError) and cause.response.status_code == 404:
+            return None  # how a mirror of the hub reports a missing file
+        raise UserError(
+            f"--pretrained {name} is not a file or folder, and the Hugging Face hub did not supply it "
+            f"({_summary(error)})."
+        ) from None
+    finally:
+        hub_log.setLevel(level)
+
+
+def _summary(error: Exception) -> str:
+    first_sentence = re.split(r"\.\s|\n", str(error), maxsplit=1)[0]
+    return f"{type(error).__name__}: {first_sentence[:160]}"

@@ -1,0 +1,150 @@
+import gzip
+import json
+
+import huggingface_hub
+import numpy as np
+import pytest
+import tensorflow as tf
+from recurra.apps.errors import UserError
+from recurra.apps.text import Subwords, vectors
+from recurra.apps.text.pretrained import load_pretrained
+from safetensors.numpy import save_file
+
+TOKENS = "[PAD] [unused0] [UNK] the The cafe café play ##ing ##s un ##play , ' s 中 文 $".split()  # noqa: SIM905
+WEIGHTS = np.random.default_rng(0).normal(3, 0.5, (len(TOKENS), 8)).astype(np.float32)
+KEY = "bert.embeddings.word_embeddings.weight"
+
+
+def write_model(folder, dtype=np.float32, model=None, **config):
+    model = model or {"type": "WordPiece", "vocab": {token: i for i, token in enumerate(TOKENS)}}
+    (folder / "tokenizer.json").write_text(json.dumps({"model": model}))
+    (folder / "tokenizer_config.json").write_text(json.dumps(config))
+    save_file({KEY: WEIGHTS.astype(dtype), "other.weight": WEIGHTS[:2]}, folder / "model.safetensors")
+    return folder
+
+
+def pieces_of(pretrained, text):
+    return pretrained.subwords.pieces[pretrained.subwords.encode([text])[0].numpy()].tolist()
+
+
+def standardised(table):
+    return (table - table.mean(0)) / (table - table.mean(0)).std()
+
+
+@pytest.mark.parametrize(
+    ("config", "start"),
+    [({}, "the cafe"), ({"do_lower_case": False}, "The café"), ({"strip_accents": False}, "the café")],
+)
+def test_wordpiece_ids_are_the_models(tmp_path, config, start):
+    pretrained = load_pretrained(write_model(tmp_path, **config), ["the ж"])
+    ids, _ = pretrained.subwords.encode(["The cafe\u0301's,un\u00adplaying$中文plays"])
+    assert " ".join(TOKENS[i] for i in ids) == f"{start} ' s , un ##play ##ing $ 中 文 play ##s"
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, tf.bfloat16.as_numpy_dtype])
+def test_table_is_standardised(tmp_path, dtype):
+    pretrained = load_pretrained(write_model(tmp_path, dtype), [])
+    assert pretrained.table.dtype == np.float32
+    assert pretrained.table.shape == (len(pretrained.subwords), 8)
+    assert np.flatnonzero(pretrained.known).tolist() == list(range(3, len(TOKENS)))
+    expected = standardised(WEIGHTS.astype(dtype).astype(np.float32))[3:]
+    np.testing.assert_allclose(pretrained.table[pretrained.known], expected, atol=1e-5)
+
+
+def test_vocab_txt_and_sharded_weights(tmp_path):
+    (tmp_path / "vocab.txt").write_text("\n".join(TOKENS) + "\n", "utf-8")
+    (tmp_path / "model.safetensors.index.json").write_text(json.dumps({"weight_map": {"a": "1", KEY: "2"}}))
+    save_file({KEY: WEIGHTS}, tmp_path / "2")
+    assert pieces_of(load_pretrained(tmp_path, []), "Playing") == [" play", "ing"]
+
+
+def test_a_missing_script_gets_its_own_pieces(tmp_path):
+    pretrained = load_pretrained(write_model(tmp_path), iter(["привет мир 饭 playing"] * 50))
+    assert pieces_of(pretrained, "Привет playing 饭") == [" привет", " play", "ing", " 饭"]
+    assert pretrained.known[pretrained.subwords.encode(["мир the"])[0].numpy()].tolist() == [False, True]
+    assert pretrained.table[~pretrained.known].std() == pytest.approx(1, abs=0.1)
+
+
+def test_vectors_for_another_vocabulary(tmp_path):
+    pretrained = load_pretrained(write_model(tmp_path), [])
+    spellings = {" Playing": "play ##ing", "ings": "##ing ##s", ",": ",", "中文": "中 文", " Café": "cafe"}
+    other = Subwords.from_config({"pieces": ["<pad>", "<start>", "<end>", *spellings], "lowercase": False})
+    table = pretrained.vectors_for(other)
+    assert table.shape == (len(other), 8)
+    for row, tokens in zip(table[3:], spellings.values(), strict=False):
+        expected = standardised(WEIGHTS)[[TOKENS.index(token) for token in tokens.split()]].mean(0)
+        np.testing.assert_allclose(row, expected, atol=1e-5)
+
+
+def test_unigram_keeps_the_pieces_that_the_texts_can_use(tmp_path):
+    vocab = [[piece, -1.0] for piece in ["<s>", "▁жук", "▁Play", "ing", "."]]
+    pretrained = load_pretrained(
+        write_model(tmp_path, model={"type": "Unigram", "vocab": vocab}), ["Playing."]
+    )
+    assert pieces_of(pretrained, "Playing.") == [" Play", "ing", "."]
+    np.testing.assert_allclose(pretrained.table[pretrained.known], standardised(WEIGHTS[2:5]), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "end"), [("glove.txt", "", "\n"), ("wiki.vec.gz", "6 8\n", " \r\n")]
+)
+def test_word_vectors_keep_frequent_and_wanted_words(tmp_path, monkeypatch, name, header, end):
+    monkeypatch.setattr(vectors, "FREQUENT_WORDS", 3)
+    listed = ["the", ". . .", ",", "我们", "rare", "café"]
+    text = header + "".join(
+        " ".join([word, *map(str, row)]) + end for word, row in zip(listed, WEIGHTS, strict=False)
+    )
+    (tmp_path / name).write_bytes((gzip.compress if name.endswith(".gz") else bytes)(text.encode()))
+    pretrained = load_pretrained(tmp_path / name, ["The Café, zebra"] * 100)
+    assert pieces_of(pretrained, "The Café, zebra 我们我们") == [
+        " the",
+        " café",
+        " ,",
+        " zebra",
+        " 我们",
+        "我们",
+    ]
+    assert " rare" not in pretrained.subwords.pieces
+    expected = standardised(WEIGHTS[[0, 2, 3, 5, 3]])
+    np.testing.assert_allclose(pretrained.table[pretrained.known], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "message"),
+    [
+        ("v.txt", b"a 1 2\nb 1\n", "line 2: expected a word and then 2 numbers"),
+        ("v.txt", b"a 1 2\nb 1 2 3\n", "line 2"),
+        ("v.txt", b"a 1 2\nb 1 nan\n", "line 2"),
+        ("v.txt", b"text,label\n", "line 1"),
+        ("v.txt", b"caf\xe9 1 2\n", "--encoding"),
+        ("v.txt", b"", "no word vectors"),
+        ("v.bin", b"\xff", "binary"),
+        (
+            "tokenizer.json",
+            b'{"model": {"merges": []}, "pre_tokenizer": {"type": "ByteLevel"}}',
+            "byte-level BPE",
+        ),
+        ("tokenizer.json", b"{", "cannot read"),
+        ("model.safetensors", b"short", "cannot read"),
+        ("model.safetensors", None, "no model.safetensors"),
+        ("tokenizer.json", None, "neither"),
+    ],
+)
+def test_bad_files_get_one_line(tmp_path, file, content, message):
+    path = write_model(tmp_path) / file
+    path.unlink() if content is None else path.write_bytes(content)
+    with pytest.raises(UserError, match=message) as caught:
+        load_pretrained(path if path.stem == "v" else tmp_path, ["a"])
+    assert "\n" not in str(caught.value)
+
+
+def test_only_hub_names_go_to_the_hub(monkeypatch):
+    def unreachable(name, file):
+        raise ConnectionError("No route.\nMore detail.")
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", unreachable)
+    with pytest.raises(UserError, match=r"hub did not supply it \(ConnectionError: No route\)"):
+        load_pretrained("some/model", [])
+    for name in ["glove.6B.txt", "./model", "a/b/c"]:
+        with pytest.raises(UserError, match="no such file or folder"):
+            load_pretrained(name, [])
