@@ -57,7 +57,8 @@ class Heatmap:
             confused = values.sum(0) + values.sum(1) - 2 * values.diagonal()
             kept_rows = kept_columns = np.sort(np.argsort(-confused, kind="stable")[:MAX_HEATMAP_SIDE])
         shown = values[np.ix_(kept_rows, kept_columns)]
-        rows, columns = [str(self.rows[i]) for i in kept_rows], [str(self.columns[i]) for i in kept_columns]
+        rows = [str(self.rows[i]) for i in kept_rows.tolist()]
+        columns = [str(self.columns[i]) for i in kept_columns.tolist()]
         cell = int(np.clip(880 // max(1, *shown.shape), 11, 40))
         left, top = (18 + round(CHARACTER_WIDTH * _widest(names)) for names in (rows, columns))
         # The square root keeps a single mistake visible beside a large diagonal.

@@ -7,6 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 from recurra.apps.errors import UserError
+from recurra.apps.serving.versions import list_versions
 from recurra.apps.training.files import FORMAT_VERSION, check_format, replacing
 
 MODEL_FILE = "model.keras"
@@ -66,9 +67,10 @@ def _find_model(path: Path) -> Path:
         if file.is_file():
             return file
     out = path.resolve().parent
-    if path.is_dir() and path.resolve().name.isdecimal() and (out / "run" / MODEL_FILE).is_file():
-        newest = max(int(folder.name) for folder in out.iterdir() if folder.name.isdecimal())
-        if int(path.resolve().name) != newest:
+    versions = list_versions(out)
+    if path.resolve() in versions.values() and (out / "run" / MODEL_FILE).is_file():
+        newest = max(versions)
+        if path.resolve() != versions[newest]:
             raise UserError(f"Cannot train from {path}: only the newest version, {newest}, can be continued.")
         return out / "run" / MODEL_FILE
     raise UserError(f"No model to train from at {path}. Give the --out folder of an earlier run.")

@@ -129,7 +129,7 @@ class _Loop:
         position.epochs_done = batch.epoch + position.step / batch.steps_in_epoch
         position.progress = min(1.0, max(before, position.epochs_done / recipe.epochs, outcome.clock))
         position.loss_sum += outcome.loss
-        position.loss_count += outcome.count
+        position.loss_count += outcome.terms
         history.steps += 1
         history.tokens += batch.tokens
 
@@ -152,7 +152,7 @@ class _Loop:
         if history.steps > 1:
             history.step_seconds += now - began
         if self.display.is_stale():
-            self.display.show(position.progress, self._status(outcome.loss / (outcome.count or 1)))
+            self.display.show(position.progress, self._status(outcome.loss / (outcome.terms or 1)))
         return outcome.stop > 0
 
     def _clock_progress(self) -> float:

@@ -68,7 +68,10 @@ class AdamW:
 
         update_dense([gradient for _, gradient in dense], scalars)
         for slot, rows, gradient in sparse:
-            updated = self._updated(slot, [v.sparse_read(rows) for v in slot.variables], gradient, *scalars)
+            # A sparse read while the model still holds the table would copy all of it.
+            with tf.control_dependencies([norm]):
+                touched = [variable.sparse_read(rows) for variable in slot.variables]
+            updated = self._updated(slot, touched, gradient, *scalars)
             for variable, value in zip(slot.variables, updated, strict=True):
                 tf.raw_ops.ResourceScatterUpdate(resource=variable.handle, indices=rows, updates=value)
             # After a scatter, TensorFlow would copy the whole table each time that Keras reads it.

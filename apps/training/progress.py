@@ -47,13 +47,12 @@ class Progress:
     def show(self, progress: float, status: str) -> None:
         if self._on_terminal:
             self._bar.update(self._task, completed=progress, description=status, refresh=True)
-            self._shown_at = time.monotonic()
         else:
             self.say(f"{progress:4.0%}  {status}")
+        self._shown_at = time.monotonic()
 
     def say(self, line: str) -> None:
         print(line, file=sys.stderr, flush=True)
-        self._shown_at = time.monotonic()
         if self._log:
             with self._log.open("a", encoding="utf-8") as file:
                 print(line, file=file)

@@ -35,6 +35,8 @@ class Settings:
     started: float | None = dataclasses.field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
+        if self.seed is None:
+            object.__setattr__(self, "seed", 0)
         self._check("seed", Integral, lambda n: 0 <= n < 2**32, f"a whole number from 0 to {2**32 - 1}")
         self._check("units", Integral, lambda n: 1 <= n <= MAX_UNITS, f"a whole number from 1 to {MAX_UNITS}")
         self._check(
@@ -53,14 +55,14 @@ class Settings:
                     f"--encoding must name a text encoding, such as utf-8 or cp1252. Got {self.encoding!r}."
                 ) from None
 
-    def _check(self, name: str, kind: type, allowed: Callable[[Any], bool], expected: str) -> None:
+    def _check(self, name: str, kind: Any, allowed: Callable[[Any], bool], expected: str) -> None:
         value = getattr(self, name)
         if value is None:
             return
         if not isinstance(value, kind) or not allowed(value):
             raise UserError(f"{option_name(name)} must be {expected}. Got {value!r}.")
         # NumPy's numbers become Python's, which configs and checkpoints can hold.
-        object.__setattr__(self, name, (int if kind is Integral else float)(value))  # type: ignore[operator]
+        object.__setattr__(self, name, (int if kind is Integral else float)(value))
 
     def with_defaults(self, **values: Any) -> Self:
         """These settings, with `values` in place of those that the user left out."""

@@ -14,7 +14,7 @@ class Outcome(NamedTuple):
     """What a step returns. It is the same on every worker, so that they all take the same decisions."""
 
     loss: float
-    count: float
+    terms: float
     clock: float
     stop: float
     gradient_norm: float

@@ -114,7 +114,7 @@ def fingerprint(examples: Examples) -> str:
     """A digest of the content: its own `fingerprint` if it has one, or else from evenly spaced examples."""
     if hasattr(examples, "fingerprint"):
         return examples.fingerprint
-    digest, serialize = hashlib.sha256(np.ascontiguousarray(examples.sizes)), _Serializer()
+    digest, serialize = hashlib.sha256(np.asarray(examples.sizes).tobytes()), _Serializer()
     for index in np.linspace(0, len(examples) - 1, min(len(examples), FINGERPRINTED_EXAMPLES), dtype=int):
         digest.update(serialize(examples[index]))
     return digest.hexdigest()

@@ -4,6 +4,8 @@ import pytest
 import tensorflow as tf
 from recurra.apps.training import Recipe
 from recurra.apps.training.optimizer import AdamW
+from recurra.apps.training.step import Step
+from toy_task import ToyTask, toy_data
 
 
 def test_matches_a_numpy_adamw_that_updates_only_touched_rows():
@@ -38,9 +40,18 @@ def test_matches_a_numpy_adamw_that_updates_only_touched_rows():
     for weight in weights:
         np.testing.assert_allclose(weight.numpy(), expected[weight.name], atol=1e-5)
 
-    # Reading the table after a sparse update must not copy it.
-    first, second = (np.asarray(weights[3].value.value()) for _ in range(2))
-    assert np.shares_memory(first, second)
+
+def test_a_step_does_not_copy_the_embedding_table():
+    examples, dev = toy_data()
+    task = ToyTask(dev)
+    step, addresses = Step(task, Recipe(), tf.distribute.get_strategy()), []
+    for count in range(1, 41):
+        step(step.prepare(examples, np.arange(200), [count]), 0.01, count, 0.0, False)
+        first, second = (np.asarray(task.model.table.embeddings.value.value()) for _ in range(2))
+        assert np.shares_memory(first, second)
+        addresses.append(first.ctypes.data)
+        del first, second
+    assert np.count_nonzero(np.diff(addresses)) <= 4
 
 
 def test_a_rate_factor_that_matches_nothing_is_an_error():

@@ -9,8 +9,8 @@ import sys
 
 import numpy as np
 import pytest
-import tensorflow as tf
 import toy_task
+from recurra.apps.serving.load import Export
 from recurra.apps.training import load_earlier
 from toy_task import pad, toy_data, train
 
@@ -71,8 +71,8 @@ def test_two_devices_train_the_model_that_one_does(start, tmp_path):
     assert finish(two)["losses"] == pytest.approx(history.losses, abs=1e-3)
     assert_same_model(tmp_path / "two", tmp_path / "one", atol=1e-3)
     ids, _ = pad(list(toy_data()[1]))
-    exported = tf.saved_model.load(str(tmp_path / "two/1"))
-    np.testing.assert_allclose(exported.serve(ids), task.model(ids), atol=1e-2)
+    exported = Export(tmp_path / "two").run("serving_default", ids=ids)
+    np.testing.assert_allclose(exported["logits"], task.model(ids), atol=1e-2)
 
 
 def test_two_workers_survive_a_kill_and_a_sigterm(start, tmp_path):
@@ -90,4 +90,4 @@ def test_two_workers_survive_a_kill_and_a_sigterm(start, tmp_path):
     assert_same_model(tmp_path / "two", tmp_path / "one", atol=1e-3)
     log = (tmp_path / "two/run/train.log").read_text()
     assert log.count("Resuming at") == 2 and log.count("100%") == 1  # only the chief writes
-    assert sorted(path.name for path in (tmp_path / "two").iterdir()) == ["1", "run"]
+    assert sorted(path.name for path in tmp_path.glob("two/[!.]*")) == ["1", "run"]

@@ -11,6 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 from recurra.apps.errors import UserError
+from recurra.apps.serving.export import Endpoint, publish
 from recurra.apps.training import ExampleStore, Recipe, Run, Settings, fit, split_dev, state
 
 VOCABULARY = 40
@@ -82,10 +83,9 @@ def train(out, task_class=ToyTask, recipe=RECIPE, data=None, **options):
         task = task_class(dev, settings.dropout)
         history = fit(task, examples, recipe, run, dev)
         if run.is_chief and run.strategy.num_replicas_in_sync > 1:
-            archive = keras.export.ExportArchive()
-            archive.track(task.model)
-            archive.add_endpoint("serve", task.model.call, task.batch_signature[:1])
-            archive.write_out(str(run.out / "1"), verbose=False)
+            inputs, example = {"ids": task.batch_signature[0]}, {"ids": pad(list(dev))[0]}
+            endpoint = Endpoint(lambda ids: {"logits": task.model(ids)}, inputs, example)
+            publish(run.out, {"serving_default": endpoint}, {}, check=lambda _: None)
         return task, history
 
 
