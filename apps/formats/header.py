@@ -62,7 +62,7 @@ def _first_row_of_figures(rows: Sequence[list[str]], start: int) -> int | None:
     numeric = [
         index
         for index, cells in enumerate(zip_longest(*tail, fillvalue=""))
-        if sum(map(is_figure, cells)) > 0.6 * sum(map(bool, cells))
+        if sum(map(is_figure, cells)) * 2 > sum(map(bool, cells))
     ]
     for index in range(start, min(len(rows), _MAX_TITLE_ROWS) if numeric else 0):
         cells = [rows[index][column] for column in numeric if column < len(rows[index])]

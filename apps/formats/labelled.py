@@ -3,7 +3,6 @@
 import logging
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 from unicodedata import normalize
@@ -11,7 +10,7 @@ from unicodedata import normalize
 from recurra.apps.errors import UserError
 
 from .header import fold
-from .skipped import Skipped, at_least_one
+from .skipped import Skipped, at_least_one, note_once
 from .sources import File, Source, describe, folder_entries, is_files, open_files
 from .table import Cell, Table, as_text
 from .tables import BINARY_SUFFIXES, TABLE_SUFFIXES, TableReader
@@ -85,7 +84,8 @@ def _checked(found: Iterable[_Found], multi_label: bool, skipped: Skipped) -> It
                 composed[label] = normalize("NFC", label)
                 earlier = spellings.setdefault(fold(label).rstrip("."), composed[label])
                 if earlier != composed[label]:
-                    _warn_of_lookalike(where(number), label, earlier)
+                    problem = f"the label {label!r} is spelt almost like {earlier!r}, but is another class"
+                    note_once(f"{where(number)}: {problem}.", logging.WARNING)
         unique = (
             (composed[labels[0]],)
             if len(labels) == 1
@@ -94,13 +94,6 @@ def _checked(found: Iterable[_Found], multi_label: bool, skipped: Skipped) -> It
         if len(unique) > 1 and not multi_label:
             raise UserError(f"{where(number)} has {len(unique)} labels. To allow several, use --multi-label.")
         yield LabelledText(text if tree else normalize("NFC", text), unique, tree)
-
-
-@cache  # A source is read many times, and once is enough to say so.
-def _warn_of_lookalike(where: str, label: str, earlier: str) -> None:
-    logging.getLogger("recurra").warning(
-        "%s: the label %r is spelt almost like %r, and counts as another class.", where, label, earlier
-    )
 
 
 def _from_table(table: Table, text: str | None, label: str | None, multi_label: bool) -> Iterator[_Found]:

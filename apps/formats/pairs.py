@@ -7,7 +7,7 @@ from unicodedata import normalize
 
 from recurra.apps.errors import UserError
 
-from .skipped import Skipped, at_least_one
+from .skipped import Skipped, at_least_one, note_once
 from .sources import Source, describe, is_files, open_files
 from .table import Table, as_text, is_varied
 from .tables import BINARY_SUFFIXES, TableReader
@@ -105,6 +105,9 @@ def _from_table(table: Table, source: str | None, target: str | None, skipped: S
         left = table.choose("source text", "--source-column", named, others[:1], taken=right)
     if right is None:
         right = table.choose("translation", "--target-column", [c for c in texts if c != left][:1])
+    if left == right:
+        raise UserError(f"The source and the translation are both the column {table.names[left]!r}.")
+    note_once(f"{table.name}: translating from column {table.names[left]} to column {table.names[right]}.")
     for number, cells in table.rows:
         if cells[left] and cells[right]:
             yield _pair(as_text(cells[left]), as_text(cells[right]))

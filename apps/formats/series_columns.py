@@ -1,6 +1,5 @@
 """A table's time column and numeric columns, and its rows read through them."""
 
-import logging
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +11,7 @@ from recurra.apps.errors import UserError
 from .dates import numeric_dates, read_date
 from .header import fold
 from .numerals import NumberReader, decimal_mark, is_missing, is_number
-from .skipped import Skipped
+from .skipped import Skipped, note_once
 from .table import Cell, Table, as_text
 
 TIME_NAMES = (
@@ -20,6 +19,7 @@ TIME_NAMES = (
     *("year", "quarter", "month", "week", "day", "hour", "period", "epoch", "时间", "日期"),
 )
 _CALENDAR_PARTS = ("year", "month", "day", "hour", "minute")
+_COUNTER_NAMES = ("id", "index", "no", "row", "unnamed:_0", "_index_level_0_")
 _CLOCK = re.compile(r"\d{1,2}([:.]\d\d){1,2}(\.\d+)?( ?[AaPp][Mm])?")
 
 Moment = datetime | float  # a number where time is a count, such as seconds from the start
@@ -51,7 +51,7 @@ class SeriesColumns:
         if repeated := [name for name in self.names if self.names.count(name) > 1]:
             raise UserError(f"{table.name} has several columns named {repeated[0]!r}. Rename one.")
         if unused := [table.names[column] for column in others if column not in self._columns]:
-            logging.getLogger("recurra").info("%s: not using the columns %s.", table.name, ", ".join(unused))
+            note_once(f"{table.name}: not using the columns {', '.join(unused)}.")
         marks = [decimal or decimal_mark(table.values(column)) for column in self._columns]
         shared = next(filter(None, marks), None)
         self._readers = [NumberReader(mark or shared) for mark in marks]
@@ -182,7 +182,7 @@ def _holds_measurements(table: Table, column: int) -> bool:
     if not cells:
         return True  # A sensor may start late.
     unnamed_first = table.names[column] == "1" and table.names[-1] != str(len(table.names))
-    if unnamed_first or fold(table.names[column]) in ("id", "index", "no", "row", "unnamed:_0"):
+    if unnamed_first or fold(table.names[column]) in _COUNTER_NAMES:
         counts = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 19]
         if len(set(counts)) == len(cells) and counts == sorted(counts):
             return False

@@ -1,7 +1,9 @@
-"""An account of the rows that a reader left out."""
+"""What readers tell the user: the rows that they left out, and the choices that they made."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import TypeVar
 
 from recurra.apps.errors import UserError
@@ -32,6 +34,11 @@ class Skipped:
             f"{reason}: {count:,} (first at {self.first[reason]})" for reason, count in self.counts.items()
         )
         return f"Skipped {self.total:,} {'row' if self.total == 1 else 'rows'}: {reasons}."
+
+
+@cache  # Training reads a source many times.
+def note_once(message: str, level: int = logging.INFO) -> None:
+    logging.getLogger("recurra").log(level, message)
 
 
 def at_least_one(examples: Iterable[Example], name: str, skipped: Skipped) -> Iterator[Example]:

@@ -131,7 +131,7 @@ def keep_for_next_reader(file: File) -> None:
 
 def open_files(source: Source, encoding: str) -> Iterator[File]:
     for path in find_paths(source):
-        yield _peeked_pipes.pop(path, None) or File(path, encoding)
+        yield _peeked_pipes.pop(path) if path in _peeked_pipes else File(path, encoding)
 
 
 @contextmanager

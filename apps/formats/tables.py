@@ -1,6 +1,5 @@
 """Any tabular source, opened as a `Table`."""
 
-import logging
 import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -13,7 +12,7 @@ from recurra.apps.errors import UserError
 
 from .delimited import Rows, read_delimited
 from .header import find_header, fold
-from .skipped import Skipped
+from .skipped import Skipped, note_once
 from .sources import SAMPLE_ROWS, File, Source, describe, is_files, is_tfds, open_bytes, open_files
 from .table import Row, Table, as_text, to_cell
 from .tfds import open_tfds
@@ -66,7 +65,7 @@ class TableReader:
             yield table
 
     def _from_grid(self, name: str, rows: Rows, unit: str, ignore_extra: bool) -> Table:
-        rows = (row for row in rows if any(row[1]))
+        rows = (row for row in rows if any(row[1]) and not _is_code_fence(row[1]))
         head = list(islice(rows, self.look_ahead))
         if not head:
             return Table(name, [], iter(()))
@@ -116,10 +115,14 @@ class TableReader:
                     sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
                     sheet = max(sheets, key=merit) if len(sheets) > 1 else sheets[0]
                 if len(sheets) > 1:
-                    logging.getLogger("recurra").info("%s: reading the sheet %r.", file.name, sheet.title)
+                    note_once(f"{file.name}: reading the sheet {sheet.title!r}.")
                 yield from rows_of(sheet)
             except Exception as error:  # A damaged workbook fails in zip, XML or openpyxl's own code.
                 raise UserError(f"Cannot read {file.name} as an Excel workbook: {error}.") from None
+
+
+def _is_code_fence(cells: list[str]) -> bool:
+    return len(cells) == 1 and cells[0].startswith("```") and len(cells[0]) < 10
 
 
 def _extent(cells: list[str]) -> int:

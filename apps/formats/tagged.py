@@ -53,7 +53,10 @@ def read_tagged(
 def _holds_table(file: File) -> bool:
     if file.suffix in TABLE_SUFFIXES - {".tsv"} or is_json(file):
         return True
-    names = {fold(name) for name in file.first_line().split("\t")}
+    cells = file.first_line().split("\t")
+    if len(cells) == 2 and len(_words(cells[0])) == len(_words(cells[1])) > 1:
+        return True  # a sentence, then its tags
+    names = set(map(fold, cells))
     return bool(names & {*_TOKEN_NAMES} and names & {*_TAG_NAMES, *_TASK_NAMES})
 
 

@@ -55,7 +55,7 @@ def open_tfds(source: str) -> Table:
             yield number, [reader(example[key]) for key, reader in readers.items()]
 
     table = Table(source, list(readers), rows(), "example")
-    keys = builder.info.supervised_keys or ()
+    keys = list(builder.info.supervised_keys or ())
     if len(keys) == 2 and all(isinstance(key, str) and key in readers for key in keys):
         table.supervised = (keys[0], keys[1])
     return table

@@ -35,6 +35,7 @@ SAVED = {
     "zipped.csv.gz": gzip.compress(CSV.encode()),
     "title.csv": "Support tickets,\n,\n" + CSV,
     "title-with-comma.csv": "Tickets, March\n# exported today\n" + CSV,
+    "pasted.csv": f"```csv\n{CSV}```\n",
     "groups.csv": "Details,Values\n" + CSV,
     "empty-rows.csv": CSV.replace("\n", "\n\n , \n"),
     "semicolons.csv": joined("{text};{label};\n", "sep=;\nTEXT ;Label;\n"),

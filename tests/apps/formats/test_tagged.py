@@ -90,6 +90,13 @@ def test_word_slash_tag_lines_may_record_their_text(save):
     assert (second.tokens, second.text) == (["#", "/"], "# /")
 
 
+def test_a_sentence_and_its_tags_on_each_line(save):
+    assert read(save("It rains\tPRON VERB\nRun\tVERB\n", "a.tsv")) == [
+        (["It", "rains"], ["PRON", "VERB"]),
+        (["Run"], ["VERB"]),
+    ]
+
+
 def test_a_column_by_number(save):
     assert read(save("Oslo NNP B-LOC\n", "a.txt"), column="2") == [(["Oslo"], ["NNP"])]
 
