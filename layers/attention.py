@@ -50,7 +50,7 @@ class Attention(keras.layers.Layer):
                 layer.build((None, width))
 
     def score(self, queries: Tensor, keys: Tensor) -> Tensor:
-        """[batch, heads, queries, depth] and [batch, heads, steps, depth] -> [batch, heads, queries, steps]."""
+        """Scores [batch, heads, queries, steps], from two tensors [batch, heads, _, depth]."""
         raise NotImplementedError(f"{type(self).__name__} must define `score`.")
 
     def prepare(self, memory: Tensor, mask: Tensor | None = None) -> Memory:

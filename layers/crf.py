@@ -23,7 +23,7 @@ class CRF(keras.layers.Layer):
 
     Lafferty et al. 2001, "Conditional Random Fields". The inputs x are emission scores [batch, steps, tags],
     as from a `Dense` layer. Masked steps, wherever they are, are skipped. Calling the layer returns the
-    likeliest tags. Given the true `tags` too, it adds their mean negative log-likelihood to the model's losses.
+    likeliest tags. Given the true `tags` too, it adds their mean negative log-likelihood as a loss.
 
     >>> crf = CRF(3, **span_constraints(["O", "B-PER", "I-PER"]))
     >>> emissions = np.array([[[0.0, 1.0, 5.0], [0.0, 0.0, 5.0], [5.0, 0.0, 0.0]]])

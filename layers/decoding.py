@@ -221,7 +221,7 @@ class _Search:
 
 
 def _top_k(logits: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """The k largest of each row lie in the k blocks with the largest maxima, which are far quicker to find."""
+    """The k largest of each row lie in the k blocks with the largest maxima, which are quicker to find."""
     size = logits.shape[1]
     if k == 1 or size <= 2 * k * _BLOCK:
         values, tokens = ops.top_k(logits, min(k, size))
