@@ -37,14 +37,15 @@ def batches(shape, ragged):
 
 def make_layer(kind, cell, units, **options):
     import keras
-
     from recurra import layers
 
     if kind == "recurra":
         return getattr(layers, cell)(units, return_sequences=True, **options)
     if cell in (*BUILT_IN, "SimpleRNN"):
         return getattr(keras.layers, cell)(units, return_sequences=True, **options)
-    return keras.layers.RNN(getattr(layers, cell + "Cell")(units, **options), return_sequences=True, **options)
+    return keras.layers.RNN(
+        getattr(layers, cell + "Cell")(units, **options), return_sequences=True, **options
+    )
 
 
 def keras_step(layer, inputs, ragged, training=True):
@@ -84,7 +85,9 @@ def torch_runs(kind, cell, shape, ragged, training, dtype):
     def run(packed):
         for x, lengths in data:
             with torch.set_grad_enabled(training), torch.autocast("cpu", enabled=dtype != "float32"):
-                inputs = torch.nn.utils.rnn.pack_padded_sequence(x, lengths, enforce_sorted=False) if packed else x
+                inputs = (
+                    torch.nn.utils.rnn.pack_padded_sequence(x, lengths, enforce_sorted=False) if packed else x
+                )
                 outputs = layer(inputs)[0]
                 if training:
                     outputs = (outputs.data if packed else outputs).flatten()
@@ -132,12 +135,20 @@ def main():
     for ragged in (False, True):
         case = (ragged, training, "mixed_bfloat16" if options.bf16 else "float32")
         built_in = [cell for cell in options.cell if cell in BUILT_IN]
-        ours, keras = (in_own_process(milliseconds, kind, options.cell, *case) for kind in ("recurra", "keras"))
+        ours, keras = (
+            in_own_process(milliseconds, kind, options.cell, *case) for kind in ("recurra", "keras")
+        )
         torch = in_own_process(milliseconds, "torch", built_in, *case)
         kind = "ragged" if ragged else "dense"
         for cell in built_in:
             rows = [
-                (shape, f"{a:.1f}", f"{b:.1f}", f"{c:.1f}", f"{share_of_peak(cell, shape, ragged, training, a, peak):.0%}")
+                (
+                    shape,
+                    f"{a:.1f}",
+                    f"{b:.1f}",
+                    f"{c:.1f}",
+                    f"{share_of_peak(cell, shape, ragged, training, a, peak):.0%}",
+                )
                 for shape, a, b, c in zip(SHAPES, ours[cell], keras[cell], torch[cell], strict=True)
             ]
             print_table([f"{cell}, {kind}", "Recurra ms", "Keras ms", "PyTorch ms", "of peak"], rows)

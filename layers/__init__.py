@@ -12,3 +12,4 @@ from recurra.layers.cells.peephole_lstm import PeepholeLSTM, PeepholeLSTMCell
 from recurra.layers.crf import CRF, span_constraints
 from recurra.layers.decoding import decode
 from recurra.layers.recurrent import CellLayer, Recurrent
+from recurra.layers.tree_layers import Recursive, TreeLSTM

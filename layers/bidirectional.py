@@ -6,7 +6,6 @@ from typing import Any
 
 import keras
 from keras import ops
-
 from recurra.layers.recurrent import Recurrent
 from recurra.layers.typing import Shape, State, Tensor
 
@@ -95,7 +94,9 @@ class Bidirectional(keras.layers.Layer):
                 return (*a[:-1], a[-1] + b[-1])
             return a if self.merge_mode else (a, b)
 
-        shapes = (layer.compute_output_shape(sequences_shape) for layer in (self.forward_layer, self.backward_layer))
+        shapes = (
+            layer.compute_output_shape(sequences_shape) for layer in (self.forward_layer, self.backward_layer)
+        )
         return self._join(next(shapes), next(shapes), merge)
 
     def _join(self, forward: Any, backward: Any, merge: Callable[[Any, Any], Any]) -> Any:
@@ -120,7 +121,9 @@ class Bidirectional(keras.layers.Layer):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Bidirectional":
-        layers = {name: keras.saving.deserialize_keras_object(config[name]) for name in ("layer", "backward_layer")}
+        layers = {
+            name: keras.saving.deserialize_keras_object(config[name]) for name in ("layer", "backward_layer")
+        }
         return cls(**(config | layers))
 
 

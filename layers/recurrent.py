@@ -5,7 +5,6 @@ from typing import Any, ClassVar
 import keras
 from keras import ops
 from keras.src.utils.tracking import no_automatic_dependency_tracking
-
 from recurra.layers import engine
 from recurra.layers.cells.base import RECURRENT_MASK, Cell
 from recurra.layers.engine.job import Job
@@ -61,7 +60,9 @@ class Recurrent(keras.layers.Layer):
 
     def build(self, sequences_shape: Shape, initial_state_shape: Any = None) -> None:
         if len(sequences_shape) != 3:
-            raise ValueError(f"Expected sequences of shape (batch, steps, features). Received: {sequences_shape}")
+            raise ValueError(
+                f"Expected sequences of shape (batch, steps, features). Received: {sequences_shape}"
+            )
         batch, steps, features = sequences_shape
         if self.unroll and steps is None:
             raise ValueError(f"`unroll=True` needs a fixed number of steps. Received: {sequences_shape}")
@@ -129,7 +130,9 @@ class Recurrent(keras.layers.Layer):
             zero_masked=self.zero_output_for_mask,
             return_state=self.return_state or self.stateful,
         )
-        outputs, state = engine.scan(job, training=bool(training), unroll=self.unroll, siblings=2 if paired else 1)
+        outputs, state = engine.scan(
+            job, training=bool(training), unroll=self.unroll, siblings=2 if paired else 1
+        )
         if self.stateful:
             self._keep_states(state[:state_count])
         if self.go_backwards and self.return_sequences and not paired:
@@ -145,7 +148,9 @@ class Recurrent(keras.layers.Layer):
         return [ops.cast(copy(ops.convert_to_tensor(s)), self.cell.compute_dtype) for s in state]
 
     def _dropout_mask(self, shape: Shape, rate: float) -> Tensor:
-        return keras.random.dropout(ops.ones(shape, self.cell.compute_dtype), rate, seed=self.cell.seed_generator)
+        return keras.random.dropout(
+            ops.ones(shape, self.cell.compute_dtype), rate, seed=self.cell.seed_generator
+        )
 
     def _step_with_dropout(self, weights: Weights, projected: Tensor, state: State) -> tuple[Tensor, State]:
         """Each sequence's dropout mask rides along as its last state."""
@@ -167,11 +172,17 @@ class Recurrent(keras.layers.Layer):
         return {"cell": keras.saving.serialize_keras_object(self.cell)}
 
     def get_config(self) -> dict[str, Any]:
-        return keras.layers.Layer.get_config(self) | {flag: getattr(self, flag) for flag in FLAGS} | self.cell_config()
+        return (
+            keras.layers.Layer.get_config(self)
+            | {flag: getattr(self, flag) for flag in FLAGS}
+            | self.cell_config()
+        )
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Recurrent":
-        return cls(**{k: keras.saving.deserialize_keras_object(v) if k == "cell" else v for k, v in config.items()})
+        return cls(
+            **{k: keras.saving.deserialize_keras_object(v) if k == "cell" else v for k, v in config.items()}
+        )
 
 
 class CellLayer(Recurrent):

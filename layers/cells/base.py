@@ -6,7 +6,6 @@ from typing import Any
 import keras
 from keras import ops
 from keras.src.layers.rnn.dropout_rnn_cell import DropoutRNNCell
-
 from recurra.layers.typing import Shape, State, Tensor, Weights
 
 RECURRENT_MASK = "recurrent_dropout_mask"
@@ -104,7 +103,9 @@ class Cell(keras.layers.Layer, DropoutRNNCell):
 
         The roles are "kernel", "recurrent" and "bias".
         """
-        rules = {kind: getattr(self, f"{role}_{kind}") for kind in ("initializer", "regularizer", "constraint")}
+        rules = {
+            kind: getattr(self, f"{role}_{kind}") for kind in ("initializer", "regularizer", "constraint")
+        }
         return self.add_weight(name=name, shape=shape, **(rules | overrides))
 
     def expect_steps(self, steps: int) -> None:
@@ -159,7 +160,9 @@ class Cell(keras.layers.Layer, DropoutRNNCell):
         output, next_states = self.step(weights, self.project(weights, inputs), keras.tree.flatten(states))
         return output, list(next_states)
 
-    def compute_output_shape(self, inputs_shape: Shape, states_shape: Any = None) -> tuple[Shape, list[Shape]]:
+    def compute_output_shape(
+        self, inputs_shape: Shape, states_shape: Any = None
+    ) -> tuple[Shape, list[Shape]]:
         return (inputs_shape[0], self.output_size), self.state_shapes(inputs_shape[0])
 
     def option_config(self) -> dict[str, Any]:
@@ -176,4 +179,8 @@ class Cell(keras.layers.Layer, DropoutRNNCell):
 def _keras_family(option: str) -> Any:
     """The Keras module that reads and writes an option, going by the last word of its name."""
     kind = option.rpartition("_")[2]
-    return getattr(keras, kind + "s") if kind in ("activation", "initializer", "regularizer", "constraint") else None
+    return (
+        getattr(keras, kind + "s")
+        if kind in ("activation", "initializer", "regularizer", "constraint")
+        else None
+    )

@@ -2,7 +2,6 @@
 
 import keras
 from keras import ops
-
 from recurra.layers.cells.base import Cell
 from recurra.layers.recurrent import CellLayer
 from recurra.layers.typing import Shape, State, Tensor, Weights
@@ -34,7 +33,9 @@ class GRUCell(Cell):
     def step_weights(self) -> dict[str, Tensor]:
         weights = super().step_weights()
         if not self.reset_after:
-            weights["u_zr"], weights["u_g"] = ops.split(weights.pop("recurrent_kernel"), [2 * self.units], axis=1)
+            weights["u_zr"], weights["u_g"] = ops.split(
+                weights.pop("recurrent_kernel"), [2 * self.units], axis=1
+            )
         elif self.use_bias:
             weights["bias"], weights["recurrent_bias"] = ops.unstack(weights["bias"])
         return weights
@@ -45,7 +46,9 @@ class GRUCell(Cell):
         x_z, x_r, x_g = ops.split(projected, 3, axis=-1)
         if self.reset_after:
             recurrent = self.recur(weights, h)
-            h_z, h_r, h_g = ops.split(recurrent + weights["recurrent_bias"] if self.use_bias else recurrent, 3, axis=-1)
+            h_z, h_r, h_g = ops.split(
+                recurrent + weights["recurrent_bias"] if self.use_bias else recurrent, 3, axis=-1
+            )
             h_g = gate(x_r + h_r) * h_g
         else:
             h_z, h_r = ops.split(self.recur(weights, h, "u_zr"), 2, axis=-1)

@@ -4,7 +4,6 @@ from typing import Any
 
 import keras
 from keras import ops
-
 from recurra.layers.cells.base import Cell
 from recurra.layers.recurrent import CellLayer
 from recurra.layers.typing import State, Tensor, Weights
@@ -35,7 +34,8 @@ class IndRNNCell(Cell):
             "recurrent",
             (self.units,),
             initializer=self.recurrent_initializer or keras.initializers.RandomUniform(0, 1, seed=self.seed),
-            constraint=self.recurrent_constraint or MaxAbs(2 ** (1 / self.max_steps) if self.max_steps else 1.0),
+            constraint=self.recurrent_constraint
+            or MaxAbs(2 ** (1 / self.max_steps) if self.max_steps else 1.0),
         )
 
     def step(self, weights: Weights, projected: Tensor, state: State) -> tuple[Tensor, State]:

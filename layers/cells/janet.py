@@ -2,7 +2,6 @@
 
 import keras
 from keras import ops
-
 from recurra.layers.cells.base import Cell
 from recurra.layers.initializers import chrono
 from recurra.layers.recurrent import CellLayer
@@ -35,7 +34,9 @@ class JANETCell(Cell):
     def step(self, weights: Weights, projected: Tensor, state: State) -> tuple[Tensor, State]:
         (h,) = state
         f, g = ops.split(projected + self.recur(weights, h), 2, axis=-1)
-        h = self.recurrent_activation(f) * h + (1 - self.recurrent_activation(f - self.beta)) * self.activation(g)
+        h = self.recurrent_activation(f) * h + (
+            1 - self.recurrent_activation(f - self.beta)
+        ) * self.activation(g)
         return h, [h]
 
 

@@ -2,7 +2,6 @@
 
 import keras
 from keras import ops
-
 from recurra.layers.cells.lstm import LSTMCell
 from recurra.layers.recurrent import CellLayer
 from recurra.layers.typing import Shape, State, Tensor, Weights
@@ -41,7 +40,9 @@ class LayerNormLSTMCell(LSTMCell):
 
     def step(self, weights: Weights, projected: Tensor, state: State) -> tuple[Tensor, State]:
         h, c = state
-        i, f, g, o = ops.split(projected + self.norm(weights, "recurrent", self.recur(weights, h)), 4, axis=-1)
+        i, f, g, o = ops.split(
+            projected + self.norm(weights, "recurrent", self.recur(weights, h)), 4, axis=-1
+        )
         c = self.recurrent_activation(f) * c + self.recurrent_activation(i) * self.activation(g)
         c = self.norm(weights, "state", c)
         h = self.recurrent_activation(o) * self.activation(c)

@@ -2,7 +2,6 @@
 
 import keras
 from keras import ops
-
 from recurra.layers.cells.base import Cell
 from recurra.layers.initializers import chrono
 from recurra.layers.recurrent import CellLayer

@@ -3,7 +3,6 @@
 import os
 
 import keras
-
 from recurra.layers.engine import portable
 from recurra.layers.engine.job import Job, Result
 
@@ -16,17 +15,16 @@ def scan(job: Job, *, training: bool, unroll: bool = False, siblings: int = 1) -
         return portable.scan(job, unroll)
 
     import tensorflow as tf
-
-    from recurra.layers.engine import compiled, packed
+    from recurra.layers.engine import compiled, core_ops
 
     # Under XLA, a size computed from the mask would compile again for every new mask.
     if tf.__internal__.get_enclosing_xla_context() or tf.config.get_visible_devices("GPU"):
         return portable.scan(job)
-    # Only training may compile: an export must hold core ops alone.
-    if not training or tf.config.functions_run_eagerly():
-        return portable.scan(job) if job.mask is None else packed.scan(job)
     cores = _cores() if tf.executing_eagerly() else _cores() // siblings
-    return compiled.scan(job, shards=min(max(cores, 1), MOST_SHARDS))
+    shards = min(max(cores, 1), MOST_SHARDS)
+    # Only training may compile: an export must hold core ops alone.
+    engine = compiled if training and not tf.config.functions_run_eagerly() else core_ops
+    return engine.scan(job, shards)
 
 
 def _cores() -> int:

@@ -8,10 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.compiler.tf2xla.python import xla
-
-from recurra.layers.engine.step_graph import StepGraph, distinct, named, replay
+from recurra.layers.engine.step_graph import StepGraph, distinct, named, replay, transpose
 from recurra.layers.typing import Tensor, Weights
+from tensorflow.compiler.tf2xla.python import xla
 
 Tensors = list[Tensor]
 
@@ -31,11 +30,19 @@ class Chunk:
         self.backward = tf.function(self._backward, jit_compile=True, autograph=False)
 
     def _forward(
-        self, weights: Weights, inputs: Tensor, starts: Tensor, initial: Tensors, count: Tensor, carry: Tensors
+        self,
+        weights: Weights,
+        inputs: Tensor,
+        starts: Tensor,
+        initial: Tensors,
+        count: Tensor,
+        carry: Tensors,
     ) -> tuple[Tensors, Tensors, Tensors]:
         """Returns the next carry, what is emitted, and what the backward program needs."""
         graph, fed = self.graph, self.graph.feed_weights(weights)
-        projected = _by_step(self._project(weights, _rows(inputs)), starts)
+        projected = _by_step(
+            replay([graph.projection], fed | {graph.inputs.name: _rows(inputs)}, {})[0], starts
+        )
         kept = distinct([*self.emitted, *graph.saved])
 
         def advance(t: Tensor, carry: Tensors) -> tuple[Tensors, Tensors]:
@@ -88,22 +95,23 @@ class Chunk:
         (d_carry, sums), stacks = _loop(retreat, carry, kept, starts, count, reverse=True)
         stacked |= named(graph.d_stacked, stacks[: len(graph.d_stacked)])
 
-        rows = _rows(inputs)
-        sources = [rows, *weights.values()]
-        d_rows, *d_weights = tf.gradients(self._project(weights, rows), sources, _rows(stacked[graph.d_projected.name]))
-        terms = [(name, d) for name, d in zip(weights, d_weights, strict=True) if d is not None]
+        values = fed | {
+            graph.inputs.name: _rows(inputs),
+            graph.d_projection.name: _rows(stacked[graph.d_projected.name]),
+        }
+        d_rows, *d_weights = replay([graph.d_inputs, *graph.d_weights.values()], values, transposes)
+        terms = list(zip(graph.d_weights, d_weights, strict=True))
         for (name, op), d_product in zip(graph.products, graph.d_products, strict=True):
-            factors = _rows(stacked[op.inputs[0].name]), _rows(stacked[d_product.name])
-            terms.append((name, tf.matmul(*factors, transpose_a=True)))
+            terms.append(
+                (
+                    name,
+                    tf.matmul(transpose(_rows(stacked[op.inputs[0].name])), _rows(stacked[d_product.name])),
+                )
+            )
         totals = dict(totals) | dict(zip(graph.summed, sums, strict=True))
         for name, term in terms:
             totals[name] += tf.cast(term, totals[name].dtype)
-        d_inputs = tf.zeros_like(inputs) if d_rows is None else _by_step(d_rows, starts)
-        return d_carry, totals, d_inputs, stacks[len(graph.d_stacked) :]
-
-    def _project(self, weights: Weights, rows: Tensor) -> Tensor:
-        values = self.graph.feed_weights(weights) | {self.graph.inputs.name: rows}
-        return replay([self.graph.projection], values, {})[0]
+        return d_carry, totals, _by_step(d_rows, starts), stacks[len(graph.d_stacked) :]
 
 
 def _loop(
@@ -120,8 +128,14 @@ def _loop(
     def advance(i: Tensor, carry: Any, stacks: Tensors) -> tuple[Tensor, Any, Tensors]:
         t = count - 1 - i if reverse else i
         next_carry, values = body(t, carry)
-        next_carry = tf.nest.map_structure(lambda new, old: tf.ensure_shape(new, old.shape), next_carry, carry)
-        return i + 1, next_carry, [_write(stack, t, value) for stack, value in zip(stacks, values, strict=True)]
+        next_carry = tf.nest.map_structure(
+            lambda new, old: tf.ensure_shape(new, old.shape), next_carry, carry
+        )
+        return (
+            i + 1,
+            next_carry,
+            [_write(stack, t, value) for stack, value in zip(stacks, values, strict=True)],
+        )
 
     stacks = [tf.zeros([steps, lanes, *t.shape[1:]], t.dtype) for t in kept]
     return tf.while_loop(lambda i, *_: i < count, advance, (0, carry, stacks))[1:]

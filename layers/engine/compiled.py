@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-
 from recurra.layers.engine import portable
 from recurra.layers.engine.chunk import Chunk, Tensors
 from recurra.layers.engine.job import Job, Result
@@ -50,7 +49,9 @@ def scan(job: Job, shards: int) -> Result:
 class Program:
     """Moves a batch into lanes and back. Traced once, for any batch size and length."""
 
-    def __init__(self, shard: Shard, shards: int, reverse: bool, all_outputs: bool, zero_masked: bool) -> None:
+    def __init__(
+        self, shard: Shard, shards: int, reverse: bool, all_outputs: bool, zero_masked: bool
+    ) -> None:
         self.shard, self.shards, self.all_outputs = shard, shards, all_outputs
         graph = shard.chunk.graph
         # A matrix that overflows the cache is read from memory at each step, so more lanes share the read.
@@ -62,7 +63,9 @@ class Program:
         inputs = tf.TensorSpec((None, *graph.inputs.shape), graph.inputs.dtype)
         initial = [] if shard.starts_at_zero else [_spec(s) for s in graph.state]
         mask = tf.TensorSpec((None, None), tf.bool)
-        self.forward = tf.function(self._forward, autograph=False).get_concrete_function(weights, inputs, initial, mask)
+        self.forward = tf.function(self._forward, autograph=False).get_concrete_function(
+            weights, inputs, initial, mask
+        )
         results, layout, saved = tf.nest.map_structure(_spec, self.forward.structured_outputs)
         backward = tf.function(self._backward, autograph=False)
         self.backward = backward.get_concrete_function(weights, inputs, layout, saved, results)
@@ -70,14 +73,21 @@ class Program:
     def _forward(self, weights: Weights, inputs: Tensor, initial: Tensors, mask: Tensor) -> Any:
         types = [tf.bool if field == "starts" else tf.int32 for field in Layout._fields]
         arrays = tf.numpy_function(self.lay_out, [mask], types, stateful=False)
-        layout = Layout(*(tf.ensure_shape(a, [None] * rank) for a, rank in zip(arrays, LAYOUT_RANKS, strict=True)))
+        layout = Layout(
+            *(tf.ensure_shape(a, [None] * rank) for a, rank in zip(arrays, LAYOUT_RANKS, strict=True))
+        )
         emitted, saved = zip(
-            *(self.shard.forward(weights, inputs, initial, *self._part(layout, i)) for i in range(self.shards)),
+            *(
+                self.shard.forward(weights, inputs, initial, *self._part(layout, i))
+                for i in range(self.shards)
+            ),
             strict=True,
         )
         return _collect(emitted, self._result_slots(layout)), layout, list(saved)
 
-    def _backward(self, weights: Weights, inputs: Tensor, layout: Layout, saved: Tensors, d_results: Tensors) -> Any:
+    def _backward(
+        self, weights: Weights, inputs: Tensor, layout: Layout, saved: Tensors, d_results: Tensors
+    ) -> Any:
         shape = tf.shape(layout.positions)
         d_emitted = [
             tf.reshape(
@@ -86,15 +96,19 @@ class Program:
             )
             for d, slots in zip(d_results, self._result_slots(layout), strict=True)
         ]
-        transposed = {name: tf.transpose(weights[name]) for name, _ in self.shard.chunk.graph.products}
+        transposed = {name: tf.transpose(weights[name]) for name in self.shard.chunk.graph.matrices}
         totals, d_sources = zip(
             *(
-                self.shard.backward(weights, transposed, inputs, *self._part(layout, i), saved[i], d_emitted, tf.constant(i))
+                self.shard.backward(
+                    weights, transposed, inputs, *self._part(layout, i), saved[i], d_emitted, tf.constant(i)
+                )
                 for i in range(self.shards)
             ),
             strict=True,
         )
-        d_weights = {name: tf.cast(tf.add_n([t[name] for t in totals]), w.dtype) for name, w in weights.items()}
+        d_weights = {
+            name: tf.cast(tf.add_n([t[name] for t in totals]), w.dtype) for name, w in weights.items()
+        }
         slots = [layout.input_slots] + [layout.first_slots] * (len(d_sources[0]) - 1)
         d_inputs, *d_initial = _collect(d_sources, slots)
         return d_weights, d_inputs, d_initial
@@ -113,7 +127,9 @@ _program = functools.cache(Program)
 def _collect(by_shard: Any, slots: Tensors) -> Tensors:
     """Picks rows out of each shard's [slots, ...] tensors."""
     return [
-        tf.gather(tf.concat([*parts, np.zeros((1, *parts[0].shape[1:]), parts[0].dtype.as_numpy_dtype)], 0), index)
+        tf.gather(
+            tf.concat([*parts, np.zeros((1, *parts[0].shape[1:]), parts[0].dtype.as_numpy_dtype)], 0), index
+        )
         for parts, index in zip(zip(*by_shard, strict=True), slots, strict=True)
     ]
 
@@ -138,5 +154,7 @@ def _second_order(job: Job, arguments: Any, both: tuple[Tensor, ...], seeds: tup
         with tf.GradientTape() as inner:
             inner.watch(flat)
             outputs, state = portable.scan(plain)
-        gradients = inner.gradient([outputs, *state], list(flat), list(d_results), unconnected_gradients="zero")
+        gradients = inner.gradient(
+            [outputs, *state], list(flat), list(d_results), unconnected_gradients="zero"
+        )
     return outer.gradient(gradients, list(both), list(seeds), unconnected_gradients="zero")

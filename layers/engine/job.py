@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from keras import ops
-
 from recurra.layers.typing import Shape, State, Step, Tensor, Weights
 
 Result = tuple[Tensor, list[Tensor]]  # outputs, and the last state if it was asked for
@@ -36,7 +35,9 @@ class Job:
         if self.mask is None or not last_state:
             return last_state
         any_steps = ops.any(self.mask, axis=1)
-        return [where_rows(any_steps, last, first) for last, first in zip(last_state, self.state, strict=True)]
+        return [
+            where_rows(any_steps, last, first) for last, first in zip(last_state, self.state, strict=True)
+        ]
 
 
 def where_rows(condition: Tensor, chosen: Tensor, other: Tensor) -> Tensor:

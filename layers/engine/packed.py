@@ -3,7 +3,6 @@
 from typing import Any
 
 import tensorflow as tf
-
 from recurra.layers.engine.job import Job, Result
 from recurra.layers.typing import Tensor
 
@@ -23,7 +22,9 @@ def scan(job: Job) -> Result:
     total = tf.reduce_sum(lengths)
     places = tf.math.unsorted_segment_sum(tf.range(batch * steps), tf.reshape(slots * live - 1, [-1]), total)
 
-    projected = job.project(job.weights, tf.gather(tf.reshape(job.inputs, [-1, job.inputs.shape[-1]]), places))
+    projected = job.project(
+        job.weights, tf.gather(tf.reshape(job.inputs, [-1, job.inputs.shape[-1]]), places)
+    )
     projected = _array(projected, longest).split(projected, counts[:-1])
     state = [tf.gather(s, order) for s in job.state]
     kept = [tf.zeros([1, job.output_size], job.inputs.dtype)]

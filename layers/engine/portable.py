@@ -5,7 +5,6 @@ from typing import Any
 
 import keras
 from keras import ops
-
 from recurra.layers.engine.job import Job, Result, where_rows
 from recurra.layers.typing import Tensor
 
@@ -71,7 +70,9 @@ def _tensorflow(body: Body, carry: Any, sequences: list[Tensor], job: Job) -> tu
         tensor.set_shape(shape)
         return tensor
 
-    _, carry, outputs = tf.while_loop(lambda i, *_: i < steps, advance, (0, carry, outputs), maximum_iterations=steps)
+    _, carry, outputs = tf.while_loop(
+        lambda i, *_: i < steps, advance, (0, carry, outputs), maximum_iterations=steps
+    )
     return carry, outputs[0].stack() if outputs else None
 
 

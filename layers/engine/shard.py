@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-
 from recurra.layers.engine.chunk import Chunk, Tensors
 from recurra.layers.typing import Tensor, Weights
 
@@ -18,7 +17,13 @@ class Shard:
         self.backward = tf.function(self._backward, autograph=False)
 
     def _forward(
-        self, weights: Weights, inputs: Tensor, initial: Tensors, positions: Tensor, starts: Tensor, steps: Tensor
+        self,
+        weights: Weights,
+        inputs: Tensor,
+        initial: Tensors,
+        positions: Tensor,
+        starts: Tensor,
+        steps: Tensor,
     ) -> tuple[Tensors, Tensor]:
         """Returns what each slot emits, and a list of what each chunk saved."""
         chunks, size, lanes = tf.unstack(tf.shape(positions))
@@ -34,7 +39,9 @@ class Shard:
             bundle = tf.raw_ops.OptionalFromValue(components=[x, *keep])
             return i + 1, carry, _set(emitted, i, values), _push(saved, bundle)
 
-        saved = tf.raw_ops.EmptyTensorList(element_shape=_SCALAR, max_num_elements=-1, element_dtype=tf.variant)
+        saved = tf.raw_ops.EmptyTensorList(
+            element_shape=_SCALAR, max_num_elements=-1, element_dtype=tf.variant
+        )
         start = (0, self._zero_state(lanes), _lists(self.chunk.emitted, chunks), saved)
         _, _, emitted, saved = tf.while_loop(lambda i, *_: i * size < steps, advance, start)
         return _stack(emitted, self.chunk.emitted, size, lanes), saved
@@ -69,12 +76,23 @@ class Shard:
             count = tf.minimum(size, steps - i * size)
             d_values = [d[shard, i] for d in d_emitted]
             d_carry, totals, d_x, d_initial = self.chunk.backward(
-                weights, transposed, x, tf.gather(starts, i), count, keep, d_values, d_carry, totals, len(sources) > 1
+                weights,
+                transposed,
+                x,
+                tf.gather(starts, i),
+                count,
+                keep,
+                d_values,
+                d_carry,
+                totals,
+                len(sources) > 1,
             )
             return i - 1, d_carry, totals, _set(d_sources, i, [d_x, *d_initial])
 
         # Sums of many small terms need more than 16 bits.
-        totals = {n: tf.zeros(w.shape, w.dtype if w.dtype.size > 2 else tf.float32) for n, w in weights.items()}
+        totals = {
+            n: tf.zeros(w.shape, w.dtype if w.dtype.size > 2 else tf.float32) for n, w in weights.items()
+        }
         start = ((steps - 1) // size, self._zero_state(lanes), totals, _lists(sources, chunks))
         _, _, totals, d_sources = tf.while_loop(lambda i, *_: i >= 0, retreat, start)
         return totals, _stack(d_sources, sources, size, lanes)
@@ -87,7 +105,10 @@ _SCALAR = np.zeros(0, np.int32)
 
 
 def _lists(likes: Tensors, length: Tensor) -> Tensors:
-    return [tf.raw_ops.TensorListReserve(element_shape=-1, num_elements=length, element_dtype=t.dtype) for t in likes]
+    return [
+        tf.raw_ops.TensorListReserve(element_shape=-1, num_elements=length, element_dtype=t.dtype)
+        for t in likes
+    ]
 
 
 def _set(lists: Tensors, index: Tensor, values: Tensors) -> Tensors:

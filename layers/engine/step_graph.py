@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
-
 from recurra.layers.engine.job import Job
 from recurra.layers.typing import State, Tensor, Weights
+from tensorflow.compiler.tf2xla.python import xla
 
 SHAPE_OPS = {"Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike"}  # these never read a value
 
@@ -66,9 +66,19 @@ class StepGraph:
             sources = tf.nest.flatten(groups)
             gradients = tf.gradients(results, sources, self.d_results, unconnected_gradients="zero")
             gradients = [_before_broadcast(tf.convert_to_tensor(g)) for g in gradients]
+            self.d_projection = tf.compat.v1.placeholder(self.projection.dtype, self.projection.shape)
+            self.d_inputs, *d_weights = tf.gradients(
+                self.projection, [self.inputs, *self.weights.values()], self.d_projection
+            )
+        self.d_weights = {name: d for name, d in zip(self.weights, d_weights, strict=True) if d is not None}
         d_stacked, self.d_state, self.d_summed = tf.nest.pack_sequence_as(groups, gradients)
         self.d_projected, *self.d_products = d_stacked
         self.d_stacked = distinct(d_stacked)
+
+        used = forward | _ancestors([self.projection])
+        self.matrices = [
+            n for n, w in self.weights.items() if any(_is_product(op, w) for op in used & set(w.consumers()))
+        ]
 
         varying = {t.name for t in (self.projected, *self.state)}
         for op in self.graph.get_operations():
@@ -83,7 +93,9 @@ class StepGraph:
         return {stand_in.name: weights[name] for name, stand_in in self.weights.items()}
 
 
-def replay(targets: Sequence[Tensor], values: dict[str, Tensor], transposed: Mapping[str, Tensor]) -> list[Tensor]:
+def replay(
+    targets: Sequence[Tensor], values: dict[str, Tensor], transposed: Mapping[str, Tensor]
+) -> list[Tensor]:
     """Builds the ops between `values` and `targets` again in the current graph, adding them to `values`.
 
     `transposed` holds the transposes of matrices: XLA multiplies by those up to twice as fast as it
@@ -99,12 +111,20 @@ def replay(targets: Sequence[Tensor], values: dict[str, Tensor], transposed: Map
         if op.type == "MatMul" and op.get_attr("transpose_b") and op.inputs[1].name in transposed:
             inputs[1] = transposed[op.inputs[1].name]
             del attributes["transpose_b"]
+        if op.type == "MatMul" and op.get_attr("transpose_a"):
+            inputs[0] = transpose(inputs[0])
+            del attributes["transpose_a"]
         for function in (a.func.name for a in attributes.values() if a.HasField("func")):
             graph._add_function_recursive(op.graph._get_function(function))
         copy = graph.create_op(op.type, inputs, [t.dtype for t in op.outputs], attrs=attributes)
         for old, new in zip(op.outputs, copy.outputs, strict=True):
             values.setdefault(old.name, new)
     return [values[t.name] for t in targets]
+
+
+def transpose(matrix: Tensor) -> Tensor:
+    """A transpose that XLA cannot fold into a matmul, which would then miss its fast kernel."""
+    return xla.optimization_barrier(tf.transpose(matrix))[0]
 
 
 def distinct(tensors: Iterable[Tensor]) -> list[Tensor]:
@@ -115,7 +135,9 @@ def named(stand_ins: Sequence[Tensor], values: Sequence[Tensor]) -> dict[str, Te
     return {stand_in.name: value for stand_in, value in zip(stand_ins, values, strict=True)}
 
 
-def _ancestors(tensors: Iterable[Tensor], stop: Callable[[Tensor], bool] = lambda t: False) -> set[tf.Operation]:
+def _ancestors(
+    tensors: Iterable[Tensor], stop: Callable[[Tensor], bool] = lambda t: False
+) -> set[tf.Operation]:
     found: set[tf.Operation] = set()
     pending = list(tensors)
     while pending:

@@ -2,7 +2,6 @@
 
 import keras
 from keras import ops
-
 from recurra.layers.cells.lstm import LSTMCell
 from recurra.layers.recurrent import CellLayer
 from recurra.layers.typing import Shape, State, Tensor, Weights
@@ -29,7 +28,11 @@ class PeepholeLSTMCell(LSTMCell):
     def build(self, input_shape: Shape) -> None:
         super().build(input_shape)
         for name in PEEPHOLES:
-            setattr(self, name, self.add_weight(name=name, shape=(self.units,), initializer=self.peephole_initializer))
+            setattr(
+                self,
+                name,
+                self.add_weight(name=name, shape=(self.units,), initializer=self.peephole_initializer),
+            )
 
     def step(self, weights: Weights, projected: Tensor, state: State) -> tuple[Tensor, State]:
         h, c = state
