@@ -62,7 +62,9 @@ def _clock(text: str) -> time:
 
 def _parse(text: str) -> datetime:
     # A zone's abbreviation would mean what this machine's own zone makes of it, so only offsets count.
-    return parser.parse(text, default=_NO_DATE, tzinfos=lambda _, offset: offset)
+    moment = parser.parse(text, default=_NO_DATE, tzinfos=lambda _, offset: offset)
+    moment.utcoffset()  # An impossible offset raises only when it is used.
+    return moment
 
 
 def _read_unambiguous(cell: str) -> datetime | None:

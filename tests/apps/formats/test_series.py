@@ -147,6 +147,7 @@ def test_the_decimal_mark_can_be_named(save):
         (table(["13/01/2024", "01/14/2024"]), "day comes first at .*line 2.*month comes first at .*line 3"),
         (table([*HOURS, "2024-01-32 03:00"]), "line 6: cannot read '2024-01-32 03:00'"),
         (table([*HOURS, "2042-01-31 03:00"]), "between .*line 5 and .*line 6"),
+        (table([*HOURS, "2024-01-31 03:00 +9900"]), "line 6: cannot read"),
         (table([*HOURS, *HOURS]), "several series"),
         ("time,site\n2024-01-01,north\n2024-01-02,north\n", "no column of numbers"),
         ("", "no numbers"),
