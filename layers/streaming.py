@@ -81,7 +81,7 @@ def step_function(model: keras.Model) -> StepFunction:
     for a model that returns only its last step, for the sequence so far. Any other model is refused. Calls
     borrow the model's layers, so use the model in no other thread meanwhile.
 
-    >>> model = keras.Sequential([keras.Input((None, 3)), LSTM(4, return_sequences=True), keras.layers.Dense(2)])
+    >>> model = keras.Sequential([keras.Input((None, 3)), LSTM(4), keras.layers.Dense(2)])
     >>> step = step_function(model)
     >>> output, state = step(np.ones((1, 3), "float32"), np.zeros((1, step.state_size)))
     >>> tuple(output.shape), tuple(state.shape)

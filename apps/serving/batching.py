@@ -6,6 +6,7 @@ There is no timer: a request that finds a free worker starts at once, and batche
 import asyncio
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -104,10 +105,14 @@ class Batcher:
 
     def _deliver(self, jobs: list[Job], work: asyncio.Future) -> None:
         self._running -= 1
-        answers = [work.exception()] * len(jobs) if work.exception() else work.result()
-        for job, answer in zip(jobs, answers, strict=True):
-            if not job.answer.cancelled():
-                (job.answer.set_exception if isinstance(answer, Exception) else job.answer.set_result)(answer)
+        error = work.exception()
+        for job, answer in zip(jobs, [error] * len(jobs) if error else work.result(), strict=True):
+            if job.answer.cancelled():
+                continue
+            if isinstance(answer, BaseException):
+                job.answer.set_exception(answer)
+            else:
+                job.answer.set_result(answer)
         self._dispatch()
 
 
@@ -138,5 +143,6 @@ def _merge(parts: list[np.ndarray], groups: list[list[int]]) -> np.ndarray:
     dtype = parts[0].dtype
     merged = np.full((sum(map(len, groups)), *row_shape), b"" if dtype.kind == "O" else 0, dtype)
     for rows, part in zip(groups, parts, strict=True):
-        merged[rows, *map(slice, part.shape[1:])] = part
+        corner: tuple[Any, ...] = (rows, *map(slice, part.shape[1:]))
+        merged[corner] = part
     return merged

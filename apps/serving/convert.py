@@ -1,8 +1,7 @@
 """Turns a `step` signature into a LiteRT file with built-in ops only."""
 
-import contextlib
-import io
 import logging
+import re
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -51,7 +50,7 @@ def convert(model_dir: Path | str, out: Path | str, int8: bool = False) -> Path:
             Path(scratch, "model").replace(out)
     except OSError as error:
         raise UserError(f"{out}: cannot be written. {error.strerror}.") from error
-    logger.info("Wrote %s (%d kB), within %.2g%% of the export.", out, len(content) // 1000, 100 * difference)
+    logger.info("Wrote %s (%d kB), within %.2f%% of the export.", out, len(content) // 1000, 100 * difference)
     return out
 
 
@@ -103,8 +102,9 @@ def _to_flatbuffer(export: Export, signature: str, int8: bool) -> bytes:
         try:
             return converter.convert()
         except ConverterError as error:
+            ops = ", ".join(sorted(set(re.findall(r"'tf\.(\w+)' op", str(error))))) or describe(error)
             raise UserError(
-                f"{export.path}: its step needs ops that LiteRT lacks. {describe(error)}"
+                f"{export.path}: LiteRT lacks these ops, or lacks them for this dtype: {ops}"
             ) from error
 
 

@@ -3,6 +3,8 @@
 const WIDTH = 720;
 const HEIGHT = 180;
 const MARGIN = { left: 64, other: 10 };
+const COMMA = /^[-+]?\d+,\d+$/;
+const THOUSANDS = /^[-+]?[1-9]\d{0,2},\d{3}$/;
 const NUMBER = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
 
 // The last `lookback` rows. A header picks the columns by name; without one, dates before them are skipped.
@@ -21,16 +23,21 @@ export function readHistory(text, { columns, lookback }) {
     columns.map((name) => cells.findIndex((cell) => cell.toLowerCase() === name.toLowerCase()));
   const header = rows.findIndex((row) => !positions(row).includes(-1));
   const named = header < 0 ? null : positions(rows[header]);
+  const width = rows[header]?.cells.length ?? Infinity;
   rows = rows.slice(header + 1);
   if (rows.length < lookback) throw new Error(`Expected at least ${lookback} rows. Received: ${rows.length}`);
 
+  // With a decimal comma the two marks change places. 1,234 alone could be a thousand, so it is left to fail.
+  const decimalComma = rows.some(({ cells }) => cells.some((cell) => COMMA.test(cell) && !THOUSANDS.test(cell)));
+  const swap = (cell) => cell.replace(/[.,]/g, (mark) => (mark === "." ? "," : "."));
   return rows.slice(-lookback).map(({ line, cells }) => {
-    // 1,234 could be either a decimal or a thousand, so it is left to fail.
-    const plain = cells.map((cell) => (/^[-+]?[1-9]\d{0,2},\d{3}$/.test(cell) ? cell : cell.replace(",", ".")));
+    if (cells.length > width) throw new Error(`Line ${line}: there are more values than the header has names.`);
+    const plain = decimalComma ? cells.map(swap) : cells;
     const first = plain.findIndex((cell) => NUMBER.test(cell));
     const values = named ? named.map((i) => plain[i] ?? "") : plain.slice(Math.max(first, 0));
     if (values.length !== columns.length || !values.every((value) => NUMBER.test(value))) {
-      throw new Error(`Line ${line}: expected one number for each of ${columns.join(", ")}. Received: ${values.join(" | ")}`);
+      const expected = `one number for each of ${columns.join(", ")}`;
+      throw new Error(`Line ${line}: expected ${expected}. Received: ${cells.join(" | ")}`);
     }
     return values.map(Number);
   });

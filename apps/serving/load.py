@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -61,9 +62,7 @@ class Export:
             kind = f"a {found} model" if found else "not a model of a Recurra app"
             raise UserError(f"{path}: this is {kind}. Expected a {app} model.")
 
-        # The default executor and thread pools answer soonest: they run the two directions side by side.
-        config = config_pb2.ConfigProto(device_count={"GPU": 0}, allow_soft_placement=True)
-        self._session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
+        self._session = _open_session()
         try:
             with self._session.graph.as_default(), deprecation.silence():
                 graph = tf.compat.v1.saved_model.load(self._session, [tf.saved_model.SERVING], str(self.path))
@@ -160,6 +159,19 @@ def to_python(array: np.ndarray) -> Any:
 
 def map_values(function: Callable[[Any], Any], array: np.ndarray) -> np.ndarray:
     return np.array([function(value) for value in array.ravel().tolist()], object).reshape(array.shape)
+
+
+def _open_session() -> tf.compat.v1.Session:
+    # The default executor and thread pools answer soonest: they run the two directions side by side.
+    config = config_pb2.ConfigProto(device_count={"GPU": 0}, allow_soft_placement=True)
+    # Fused oneDNN ops are no faster here, and keep a kernel for each batch shape: hundreds of MB in a server.
+    rewrites = config.graph_options.rewrite_options
+    rewrites.remapping = rewrites.OFF
+    session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
+    # A session still open when Python exits prints a traceback.
+    reference = weakref.ref(session)
+    weakref.finalize(session, lambda: (alive := reference()) and alive.close())
+    return session
 
 
 def _specs(tensors: Mapping[str, Any]) -> dict[str, tf.TensorSpec]:

@@ -43,6 +43,10 @@ function tagged({ tags, scores, start, end, length }, text) {
   return [line];
 }
 
+function translated({ translation }) {
+  return [element("div", { className: "translation", dir: "auto" }, translation)];
+}
+
 function forecasts(answer, history, model) {
   return model.targets.map((target, t) => {
     const past = history.map((row) => row[model.columns.indexOf(target)]);
@@ -55,7 +59,7 @@ const textView = (show) => ({ prompt: () => "Text", read: (text) => text, show }
 const VIEWS = new Map([
   ["classify", textView(bars)],
   ["tag", textView(tagged)],
-  ["translate", textView((answer) => [element("div", { className: "translation", dir: "auto" }, answer.translation)])],
+  ["translate", textView(translated)],
   [
     "forecast",
     {
@@ -65,33 +69,34 @@ const VIEWS = new Map([
     },
   ],
 ]);
-const JSON_VIEW = {
-  prompt: () => "One instance, as JSON",
-  read: (text) => JSON.parse(text),
-  show: (answer) => [element("div", {}, JSON.stringify(answer, null, 2))],
-};
+const RAW_PROMPT = 'A request body, such as {"signature_name": "serving_default", "instances": [...]}';
 
-async function predict(url, instance) {
-  const response = await fetch(url, { method: "POST", body: JSON.stringify({ instances: [instance] }) });
-  const reply = await response.json();
-  if (!response.ok) throw new Error(reply.error);
-  return reply.predictions[0];
+async function post(url, body) {
+  const response = await fetch(url, { method: "POST", body });
+  if (!response.ok) throw new Error((await response.json()).error);
+  return response.text();
+}
+
+async function result(url, model, typed) {
+  const view = VIEWS.get(model.app);
+  if (!view) return [element("div", {}, await post(url, typed))];
+  const instance = view.read(typed, model);
+  const { predictions } = JSON.parse(await post(url, JSON.stringify({ instances: [instance] })));
+  return view.show(predictions[0], instance, model);
 }
 
 function section(model) {
-  const view = VIEWS.get(model.app) ?? JSON_VIEW;
   const url = `v1/models/${encodeURIComponent(model.name)}:predict`;
   const node = document.querySelector("template").content.firstElementChild.cloneNode(true);
   const find = (selector) => node.querySelector(selector);
   find("h2").textContent = `${model.name}, version ${model.version}`;
   find("code").textContent = `POST /${url}`;
-  find("label span").textContent = view.prompt(model);
+  find("label span").textContent = VIEWS.get(model.app)?.prompt(model) ?? RAW_PROMPT;
   find("form").addEventListener("submit", async (event) => {
     event.preventDefault();
     find("button").disabled = true;
     try {
-      const instance = view.read(find("textarea").value, model);
-      find(".result").replaceChildren(...view.show(await predict(url, instance), instance, model));
+      find(".result").replaceChildren(...(await result(url, model, find("textarea").value)));
     } catch (error) {
       find(".result").replaceChildren(element("div", { className: "error" }, error.message));
     }

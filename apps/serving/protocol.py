@@ -14,7 +14,7 @@ from recurra.apps.serving import limits
 from recurra.apps.serving.load import Arrays, Signature, map_values, to_python
 
 # By NumPy's kind of dtype: the JSON values that it takes, and what to call them.
-JSON_TYPES = {
+JSON_TYPES: dict[str, tuple[set[type], str]] = {
     "O": ({str, dict}, "strings"),
     "f": ({float, int}, "numbers"),
     "i": ({int}, "whole numbers"),

@@ -12,7 +12,7 @@ from recurra.layers.streaming import step_function
 
 
 def export_step(model: keras.Model, out: Path | str) -> Path:
-    """Publishes the next version under `out`, with the signature `step`: (input, state) -> (output, state)."""
+    """Publishes the next version under `out`, with a signature `step`: (input, state) -> (output, state)."""
     step = step_function(model)
 
     def serve(input: tf.Tensor, state: tf.Tensor) -> dict[str, tf.Tensor]:

@@ -11,6 +11,7 @@ import tensorflow as tf
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.unknown_fields import UnknownFieldSet
 from tensorflow.core.framework.tensor_pb2 import TensorProto
+from tensorflow.python.util import deprecation
 
 WARMUP_FILE = Path("assets.extra/tf_serving_warmup_requests")
 
@@ -31,7 +32,9 @@ def read_warmup(version: Path) -> Iterator[tuple[str, dict[str, np.ndarray]]]:
     """The signature and inputs of each predict request, if the model has any."""
     if not (version / WARMUP_FILE).exists():
         return
-    for log in tf.data.TFRecordDataset(str(version / WARMUP_FILE)).as_numpy_iterator():
+    with deprecation.silence():  # its successor, `tf.data`, would start a second runtime
+        logs = list(tf.compat.v1.io.tf_record_iterator(str(version / WARMUP_FILE)))
+    for log in logs:
         if request := _find(log, 6, 1):
             entries = (
                 field.data for field in UnknownFieldSet(Empty.FromString(request)) if field.field_number == 2

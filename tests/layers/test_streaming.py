@@ -61,6 +61,10 @@ def stream(step, sequences):
     return np.stack(outputs, axis=1)
 
 
+def full_pass(model, sequences):
+    return ops.convert_to_numpy(model(sequences))
+
+
 def randomised(model):
     model.set_weights(
         [
@@ -94,21 +98,23 @@ def randomised(model):
 )
 def test_steps_equal_the_full_pass(build, sequences):
     model = randomised(build())
-    np.testing.assert_allclose(stream(step_function(model), sequences), model(sequences), atol=1e-5)
+    np.testing.assert_allclose(
+        stream(step_function(model), sequences), full_pass(model, sequences), atol=1e-5
+    )
 
 
 def test_a_last_step_model_answers_for_the_sequence_so_far():
     model = randomised(sequential(LSTM(4), layers.Dense(1)))
     step = step_function(model)
     assert step.state_size == 8
-    np.testing.assert_allclose(stream(step, NUMBERS)[:, 2], model(NUMBERS[:, :3]), atol=1e-5)
+    np.testing.assert_allclose(stream(step, NUMBERS)[:, 2], full_pass(model, NUMBERS[:, :3]), atol=1e-5)
 
 
 def test_a_stateful_model_keeps_its_own_state():
     model = keras.Sequential(
         [keras.Input((None, 3), batch_size=2), GRU(2, return_sequences=True, stateful=True)]
     )
-    np.testing.assert_allclose(stream(step_function(model), NUMBERS), model(NUMBERS), atol=1e-5)
+    np.testing.assert_allclose(stream(step_function(model), NUMBERS), full_pass(model, NUMBERS), atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -124,6 +130,7 @@ def test_a_stateful_model_keeps_its_own_state():
         (lambda: [GRU(2, return_sequences=True), layers.Flatten(), layers.Dense(1)], "short sequence"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:You are using a softmax")
 def test_what_cannot_stream_is_refused(parts, message):
     with pytest.raises(ValueError, match=message):
         step_function(sequential(*parts(), shape=(5, 3)))

@@ -86,7 +86,7 @@ def loops(ids, state):
 
 @pytest.mark.parametrize(
     ("function", "message"),
-    [(loops, "a loop"), (lambda ids, state: {"state": tf.math.digamma(state + 1)}, "lacks")],
+    [(loops, "a loop"), (lambda ids, state: {"state": tf.math.digamma(state + 1)}, "lacks.*: Digamma$")],
 )
 def test_a_step_beyond_the_built_in_ops_is_refused(tmp_path, function, message):
     with pytest.raises(UserError, match=message):

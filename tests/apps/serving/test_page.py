@@ -54,8 +54,8 @@ def test_a_translation_is_shown_as_text(page):
 
 
 def test_any_other_model_takes_json_and_errors_are_shown(page):
-    assert run(page, "foreign", '"one"').inner_text() == "Expected 'x' to hold numbers."
-    assert run(page, "foreign", "4").inner_text() == "0"
+    assert run(page, "foreign", '{"inputs": ["one"]}').inner_text() == "Expected 'x' to hold numbers."
+    assert run(page, "foreign", '{"inputs": [4]}').inner_text() == '{"outputs":[0.0]}'
 
 
 @pytest.mark.parametrize(
@@ -64,6 +64,8 @@ def test_any_other_model_takes_json_and_errors_are_shown(page):
         ("1,2\n3,4", "Expected at least 3 rows"),
         ("1,2\n3,\n5,6", "Line 2"),
         ("1\t2\n3\t4\n5\t1,234", "Line 3"),
+        ("1;2,5\n3;1.234\n5;6", "Line 2"),
+        ("wind,<u>power</u>\n1,2\n3,4\n5,6,5", "Line 4"),
         ("0 0\n1 2\n\n3 4\n5 6.5\n", "Forecast: 7.5, 8.5"),
         ("2024-01-01;1;2\n2024-01-02;3;4\n2024-01-03;5;6,5", "Forecast: 7.5, 8.5"),
         ("Readings\nday,<U>Power</U>,wind\n1,2,1\n2,4,3\n3,6.5,5", "Forecast: 7.5, 8.5"),
