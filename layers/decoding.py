@@ -93,7 +93,7 @@ def decode(
         limit = ops.minimum(limit, take_rows(ops.cast(limits, "int32"), row))
     shape = (ops.shape(last)[0], max_length)
     # A search starts from one hypothesis, or it would find the same one in every beam.
-    live = ops.logical_or(ops.arange(shape[0]) % beam_size == 0, temperature > 0)
+    live = ops.logical_or(ops.arange(shape[0]) % beam_size < 1, temperature > 0)
     log_prob = ops.where(live, ops.zeros_like(last, "float32"), -math.inf)
     beams = _Beams(last, ops.full(shape, end_token, "int32"), log_prob, live & (limit > 0))
     draws = keras.random.uniform(shape, dtype="float32", seed=seed) if temperature else ()
@@ -101,7 +101,7 @@ def decode(
     run = search.run_dropping_rows if has_dynamic_shapes() else search.run_all_rows
     history, log_prob = run(beams, _take(state, row), (limit, draws), context)
 
-    lengths = ops.sum(ops.cast(history != end_token, "int32"), axis=1)
+    lengths = ops.sum(ops.cast(ops.not_equal(history, end_token), "int32"), axis=1)
     steps = ops.cast(ops.maximum(ops.minimum(lengths + 1, limit), 1), "float32")
     scores, order = ops.top_k(ops.reshape(log_prob / steps**length_penalty, (-1, beam_size)), beam_size)
     order = _flat(order, beam_size)
@@ -181,10 +181,10 @@ class _Search:
                 tokens, log_prob = (take_rows(ops.reshape(x, (-1,)), best) for x in (tokens, log_prob))
                 history, state = _take((history, state), best // width)
             tokens, log_prob = ops.reshape(tokens, (-1,)), ops.reshape(log_prob, (-1,))
-            history = ops.where(positions == t, tokens[:, None], history)
+            history = ops.where(ops.equal(positions, t), tokens[:, None], history)
             return (
                 t + 1,
-                _Beams(tokens, history, log_prob, (tokens != self.end_token) & (t + 1 < limit)),
+                _Beams(tokens, history, log_prob, ops.not_equal(tokens, self.end_token) & (t + 1 < limit)),
                 state,
             )
 
@@ -204,7 +204,8 @@ class _Search:
             padded = ops.pad(history, ((0, 0), (self.no_repeat_ngram - 1, 0)), constant_values=-1)
             repeats = ops.zeros_like(history) + ops.arange(length, dtype="int32") < t
             for back in range(self.no_repeat_ngram - 1):
-                repeats &= padded[:, back : back + length] == ops.take(padded, t + back, axis=1)[:, None]
+                latest = ops.take(padded, t + back, axis=1)[:, None]
+                repeats &= ops.equal(padded[:, back : back + length], latest)
             logits = _add_at(
                 logits, history, ops.where(repeats, -math.inf, ops.zeros_like(history, "float32"))
             )

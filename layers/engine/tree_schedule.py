@@ -25,7 +25,7 @@ class Level(NamedTuple):
     slots: int
 
     def gather(self, values: Tensor) -> Tensor:
-        """[e, units] -> [n, slots * units]: each node's slots side by side, summing children that share one."""
+        """[e, units] -> [n, slots * units]: a node's slots side by side, summing children that share one."""
         summed = ops.segment_sum(values, self.places, ops.shape(self.nodes)[0] * self.slots)
         return ops.reshape(summed, (-1, self.slots * values.shape[1]))
 
@@ -54,7 +54,7 @@ class Schedule:
         child, parent = _edges(links)
         parent = ops.where(take_rows(mask, child), parent, total)
         height = _tree_heights(parent, size) if by_parents else _dag_heights(child, parent, total, size)
-        is_inner, is_leaf = (height > 0) & (height < size), (height == 0) & mask
+        is_inner, is_leaf = (height > 0) & (height < size), (height < 1) & mask
         ranked = ops.pad(
             ops.reshape(ops.where(mask, height, -1), (batch, size)), ((0, 0), (0, 1)), constant_values=-1
         )
@@ -126,7 +126,7 @@ def unpadded(links: Tensor, mask: Tensor) -> Tensor:
 
 
 def _edges(links: Tensor) -> tuple[Tensor, Tensor]:
-    """Child and parent of each link, in the flattened batch. A link to nowhere has the parent batch * size."""
+    """Child and parent of each link, in the flattened batch. A missing link's parent is batch * size."""
     batch, size = ops.shape(links)[:2]
     by_parents = len(links.shape) == 2
     links = ops.cast(links[..., None] if by_parents else links, "int32")
@@ -162,7 +162,7 @@ def _dag_heights(child: Tensor, parent: Tensor, total: Tensor, size: Tensor) -> 
         return rounds + 1, ops.maximum(height, ops.reshape(above, ops.shape(height)))
 
     start = (ops.zeros((), "int32"), ops.zeros((total,), "int32"))
-    return ops.while_loop(lambda rounds, height: (rounds < size) & ops.any(height == rounds), lift, start)[1]
+    return ops.while_loop(lambda rounds, height: (rounds < size) & ops.any(height >= rounds), lift, start)[1]
 
 
 def _starts(groups: Tensor, count: Tensor) -> Tensor:
