@@ -25,7 +25,8 @@ class LayerNormLSTMCell(LSTMCell):
 
     def build(self, input_shape: Shape) -> None:
         super().build(input_shape)
-        for norm, width in (("kernel", 4 * self.units), ("recurrent", 4 * self.units), ("state", self.units)):
+        for norm, blocks in (("kernel", self.gates), ("recurrent", self.gates), ("state", 1)):
+            width = blocks * self.units
             self.add_weight(name=f"{norm}_gamma", shape=(width,), initializer=self.norm_gamma_initializer)
             self.add_weight(name=f"{norm}_beta", shape=(width,), initializer=self.norm_beta_initializer)
 
@@ -40,12 +41,9 @@ class LayerNormLSTMCell(LSTMCell):
 
     def step(self, weights: Weights, projected: Tensor, state: State) -> tuple[Tensor, State]:
         h, c = state
-        i, f, g, o = ops.split(
-            projected + self.norm(weights, "recurrent", self.recur(weights, h)), 4, axis=-1
-        )
-        c = self.recurrent_activation(f) * c + self.recurrent_activation(i) * self.activation(g)
-        c = self.norm(weights, "state", c)
-        h = self.recurrent_activation(o) * self.activation(c)
+        z = self.by_gate(projected + self.norm(weights, "recurrent", self.recur(weights, h)))
+        c = self.norm(weights, "state", self.remember(z, c))
+        h = self.recurrent_activation(z["o"]) * self.activation(c)
         return h, [h, c]
 
 

@@ -1,11 +1,15 @@
 """The LSTM, in Keras's weight layout."""
 
+from typing import Any
+
 import keras
 from keras import ops
 from recurra.layers.cells.base import Cell
 from recurra.layers.initializers import chrono
 from recurra.layers.recurrent import CellLayer
 from recurra.layers.typing import Shape, State, Tensor, Weights
+
+GATES = {"separate": "ifgo", "coupled": "fgo", "none": "igo"}  # the weights' columns, for each `forget_gate`
 
 
 @keras.saving.register_keras_serializable("recurra")
@@ -23,31 +27,48 @@ class LSTMCell(Cell):
     (2, 4)
 
     Args:
+        forget_gate: "separate" as above; "coupled", where the input gate is 1 - sigmoid(f); or "none", where
+            c' = c + sigmoid(i) tanh(g) as in 1997. The weights hold no columns for a gate that is left out.
         unit_forget_bias: Start the forget biases at 1.
         chrono_steps: Start them by chrono initialisation instead, for memory spans up to this many steps.
     """
 
-    gates = 4
-    options = {"unit_forget_bias": True, "chrono_steps": None}
+    options = {"forget_gate": "separate", "unit_forget_bias": True, "chrono_steps": None}
+
+    def __init__(self, units: int, **kwargs: Any) -> None:
+        super().__init__(units, **kwargs)
+        if self.forget_gate not in GATES:
+            raise ValueError(f"Expected `forget_gate` in {list(GATES)}. Received: {self.forget_gate!r}")
+        self.gates = len(GATES[self.forget_gate])
 
     @property
     def state_size(self) -> list[int]:
         return [self.units, self.units]
 
     def initial_bias(self, shape: Shape, dtype: str | None = None) -> Tensor:
-        i, f, g, o = ops.split(self.bias_initializer(shape, dtype=dtype), 4)
+        z = self.by_gate(self.bias_initializer(shape, dtype=dtype))
         if self.chrono_steps:
-            f = chrono(self.units, self.chrono_steps, self.seed, dtype)
-            i = -f
+            z["f"] = chrono(self.units, self.chrono_steps, self.seed, dtype)
+            z["i"] = -z["f"]
         elif self.unit_forget_bias:
-            f = ops.ones_like(f)
-        return ops.concatenate([i, f, g, o])
+            z["f"] = ops.ones_like(z["g"])
+        return ops.concatenate([z[name] for name in GATES[self.forget_gate]])
+
+    def by_gate(self, columns: Tensor) -> dict[str, Tensor]:
+        return dict(zip(GATES[self.forget_gate], ops.split(columns, self.gates, axis=-1), strict=True))
+
+    def remember(self, z: dict[str, Tensor], c: Tensor) -> Tensor:
+        """c', from the gates before their activations."""
+        gate, g = self.recurrent_activation, self.activation(z["g"])
+        if self.forget_gate == "coupled":
+            return g + gate(z["f"]) * (c - g)
+        return (c if self.forget_gate == "none" else gate(z["f"]) * c) + gate(z["i"]) * g
 
     def step(self, weights: Weights, projected: Tensor, state: State) -> tuple[Tensor, State]:
         h, c = state
-        i, f, g, o = ops.split(projected + self.recur(weights, h), 4, axis=-1)
-        c = self.recurrent_activation(f) * c + self.recurrent_activation(i) * self.activation(g)
-        h = self.recurrent_activation(o) * self.activation(c)
+        z = self.by_gate(projected + self.recur(weights, h))
+        c = self.remember(z, c)
+        h = self.recurrent_activation(z["o"]) * self.activation(c)
         return h, [h, c]
 
 

@@ -1,12 +1,11 @@
 """The LSTM whose gates also see the cell state."""
 
 import keras
-from keras import ops
-from recurra.layers.cells.lstm import LSTMCell
+from recurra.layers.cells.lstm import GATES, LSTMCell
 from recurra.layers.recurrent import CellLayer
 from recurra.layers.typing import Shape, State, Tensor, Weights
 
-PEEPHOLES = [f"{gate}_gate_peephole_weights" for gate in ("input", "forget", "output")]
+PEEPHOLES = {gate[0]: f"{gate}_gate_peephole_weights" for gate in ("input", "forget", "output")}
 
 
 @keras.saving.register_keras_serializable("recurra")
@@ -27,20 +26,18 @@ class PeepholeLSTMCell(LSTMCell):
 
     def build(self, input_shape: Shape) -> None:
         super().build(input_shape)
-        for name in PEEPHOLES:
-            setattr(
-                self,
-                name,
-                self.add_weight(name=name, shape=(self.units,), initializer=self.peephole_initializer),
-            )
+        for gate, name in PEEPHOLES.items():
+            if gate in GATES[self.forget_gate]:
+                weight = self.add_weight(
+                    name=name, shape=(self.units,), initializer=self.peephole_initializer
+                )
+                setattr(self, name, weight)
 
     def step(self, weights: Weights, projected: Tensor, state: State) -> tuple[Tensor, State]:
         h, c = state
-        p_i, p_f, p_o = (weights[name] for name in PEEPHOLES)
-        i, f, g, o = ops.split(projected + self.recur(weights, h), 4, axis=-1)
-        gate = self.recurrent_activation
-        c = gate(f + p_f * c) * c + gate(i + p_i * c) * self.activation(g)
-        h = gate(o + p_o * c) * self.activation(c)
+        z = self.by_gate(projected + self.recur(weights, h))
+        c = self.remember(z | {k: z[k] + weights[PEEPHOLES[k]] * c for k in "if" if k in z}, c)
+        h = self.recurrent_activation(z["o"] + weights[PEEPHOLES["o"]] * c) * self.activation(c)
         return h, [h, c]
 
 

@@ -1,0 +1,47 @@
+"""Ridge regression in closed form, from sums that grow a block of rows at a time."""
+
+import numpy as np
+import scipy.linalg
+
+PENALTIES = np.logspace(-14, 2, 17)
+
+
+class Moments:
+    """The sums of x'x and x'y, where x ends in a column of ones for the intercept."""
+
+    def __init__(self, features: int, outputs: int) -> None:
+        self.xx, self.xy = np.zeros((features + 1, features + 1)), np.zeros((features + 1, outputs))
+
+    @property
+    def rows(self) -> int:
+        return round(self.xx[-1, -1])
+
+    def add(self, parts: list[np.ndarray], y: np.ndarray) -> None:
+        """`parts` are the columns of x."""
+        x = np.concatenate([*parts, np.ones((len(y), 1))], axis=1)  # in float64, which small penalties need
+        self.xx += x.T @ x
+        self.xy += x.T @ y
+
+    def __iadd__(self, other: "Moments") -> "Moments":
+        self.xx += other.xx
+        self.xy += other.xy
+        return self
+
+    def solve(self, penalty: float) -> np.ndarray:
+        """[features + 1, outputs], for least mean squared error + `penalty` * |w|^2, intercept aside."""
+        diagonal = np.append(np.full(len(self.xx) - 1, penalty * self.rows), 0)
+        return scipy.linalg.cho_solve(scipy.linalg.cho_factor(self.xx + np.diag(diagonal)), self.xy)
+
+    def excess_error(self, weights: np.ndarray) -> float:
+        """The sum of squared errors, less y'y, which is the same for all weights."""
+        return float(np.sum(weights * (self.xx @ weights - 2 * self.xy)))
+
+
+def best_penalty(train: Moments, held_out: Moments) -> float:
+    errors = {}
+    for penalty in PENALTIES[::-1]:
+        try:
+            errors[float(penalty)] = held_out.excess_error(train.solve(penalty))
+        except np.linalg.LinAlgError:  # the penalty is now smaller than the sums' rounding
+            break
+    return min(errors, key=errors.__getitem__)
