@@ -29,4 +29,5 @@ from recurra.layers.graphs import GraphNetwork
 from recurra.layers.online import RTRL, TruncatedBPTT
 from recurra.layers.recurrent import CellLayer, Recurrent
 from recurra.layers.stack import Stack
+from recurra.layers.streaming import step_function
 from recurra.layers.tree_layers import Recursive, TreeLSTM

@@ -86,8 +86,10 @@ class Export:
             self._runners[signature] = self._make_runner(signature)
         return self._runners[signature]
 
-    def map_texts(self, signature: str, texts: Iterable[str]) -> Iterator[dict[str, Any]]:
-        """Yields each text's outputs in order, as plain Python values without padding.
+    def map_texts(
+        self, signature: str, texts: Iterable[str], wanted: Sequence[str] = ()
+    ) -> Iterator[dict[str, Any]]:
+        """Yields each text's outputs, or those `wanted`, in order, as plain Python values without padding.
 
         It reads at most two windows of texts ahead, so `texts` may be larger than memory.
         """
@@ -95,7 +97,8 @@ class Export:
         (name,) = spec.inputs
 
         def answer(batch: list[str]) -> list[dict[str, Any]]:
-            return _rows(run({name: batch}), spec.padded)
+            outputs = run({name: batch})
+            return _rows({key: outputs[key] for key in wanted or outputs}, spec.padded)
 
         pool = ThreadPoolExecutor(WORKERS)
         pending: deque[list[tuple[list[int], Future]]] = deque()
@@ -195,7 +198,7 @@ def _windows(texts: Iterable[str]) -> Iterator[list[str]]:
 
 def _rows(outputs: Arrays, padded: list[str]) -> list[dict[str, Any]]:
     columns = {name: to_python(array) for name, array in outputs.items()}
-    for name in padded:
+    for name in columns.keys() & padded:
         columns[name] = [row[:length] for row, length in zip(columns[name], columns["length"], strict=True)]
     return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 

@@ -5,7 +5,7 @@ import math
 import unicodedata
 from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -35,6 +35,12 @@ class Table:
     rows: Sequence[Sequence[Any]]
     note: str = ""
 
+    @classmethod
+    def of(cls, title: str, key: str, rows: Mapping[str, Mapping[str, Any]]) -> Self:
+        """From named rows of named figures. `key` heads the column of names."""
+        columns = [key, *next(iter(rows.values()), ())]
+        return cls(title, columns, [[name, *row.values()] for name, row in rows.items()])
+
 
 @dataclasses.dataclass(frozen=True)
 class Heatmap:
@@ -49,6 +55,15 @@ class Heatmap:
     rows: Sequence[str]
     columns: Sequence[str]
     note: str = ""
+
+    @classmethod
+    def of_confusions(cls, counts: Mapping[tuple[str, str], int]) -> Self:
+        """From how often each (true, predicted) pair occurred."""
+        places = {name: i for i, name in enumerate(sorted({name for pair in counts for name in pair}))}
+        values = np.zeros((len(places), len(places)), np.int32)
+        for (true, predicted), count in counts.items():
+            values[places[true], places[predicted]] = count
+        return cls("Confusions", values, list(places), list(places), "Rows are true, and columns predicted.")
 
     def layout(self) -> dict[str, Any]:
         values = np.asarray(self.values).reshape(len(self.rows), len(self.columns))

@@ -12,7 +12,6 @@ import numpy as np
 from recurra.apps.errors import UserError
 from recurra.apps.training import weights
 from recurra.apps.training.batches import Batches
-from recurra.apps.training.earlier import MODEL_FILE, save_model
 from recurra.apps.training.history import History
 from recurra.apps.training.progress import Progress
 from recurra.apps.training.run import Run
@@ -28,7 +27,7 @@ MIN_TRAINING_SHARE = 0.2
 
 
 def fit(task: Task, examples: Examples, recipe: Recipe, run: Run, dev: Examples | None = None) -> History:
-    """Trains `task.model`, leaves it with its best weights, and saves it as `model.keras` in `run.folder`.
+    """Trains `task.model`, and leaves it with its best weights.
 
     Args:
         task: The model, its loss and its dev score.
@@ -51,8 +50,6 @@ def fit(task: Task, examples: Examples, recipe: Recipe, run: Run, dev: Examples 
             _Loop(task, examples, recipe, run, state, display).train()
         weights.assign(task.model.weights, state.best)
     run.leave_devices()
-    if run.is_chief:
-        save_model(task.model, run.folder / MODEL_FILE)
     return state.history
 
 

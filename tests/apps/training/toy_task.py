@@ -13,6 +13,7 @@ import tensorflow as tf
 from recurra.apps.errors import UserError
 from recurra.apps.serving.export import Endpoint, publish
 from recurra.apps.training import ExampleStore, Recipe, Run, Settings, fit, split_dev, state
+from recurra.apps.training.earlier import MODEL_FILE, save_model
 
 VOCABULARY = 40
 RECIPE = Recipe(epochs=4, learning_rate=0.05, batch_tokens=120, averaging=0.3)
@@ -82,6 +83,8 @@ def train(out, task_class=ToyTask, recipe=RECIPE, data=None, **options):
         examples, dev = data or toy_data()
         task = task_class(dev, settings.dropout)
         history = fit(task, examples, recipe, run, dev)
+        if run.is_chief:
+            save_model(task.model, run.folder / MODEL_FILE)
         if run.is_chief and run.strategy.num_replicas_in_sync > 1:
             inputs, example = {"ids": task.batch_signature[0]}, {"ids": pad(list(dev))[0]}
             endpoint = Endpoint(lambda ids: {"logits": task.model(ids)}, inputs, example)

@@ -1,0 +1,3 @@
+from recurra.apps.cli import main
+
+main()

@@ -1,0 +1,72 @@
+"""Bracketed trees, read in the graph. Nodes come in the order that `recurra.layers.trees` gives them."""
+
+import numpy as np
+import tensorflow as tf
+from recurra.apps.text import Normalised, normalise, words
+from recurra.apps.text.splitting import count_rows, split
+from recurra.layers.typing import Tensor
+
+_BLOCKS = 2 ** np.arange(1, 25, dtype=np.int32)
+
+
+def tokens(text: Tensor) -> tuple[Tensor, Tensor]:
+    """Words and brackets, flat, and the row of each. Labels are dropped, with the brackets of one word."""
+    text = tf.strings.regex_replace(text, r"\(\s*[^()\s]+\s+([^()\s]+)\s*\)", r" \1 ")
+    text = tf.strings.regex_replace(text, r"\(\s*[^()\s]*", " ( ")
+    return split(tf.strings.regex_replace(text, r"\)", " ) "), " \t\n\r\f")
+
+
+def _depths(found: Tensor) -> Tensor:
+    """How much deeper each token goes."""
+    return tf.cast(found == "(", tf.int32) - tf.cast(found == ")", tf.int32)
+
+
+def is_tree(text: Tensor) -> Tensor:
+    """Whether each text is exactly one tree."""
+    found, rows = tokens(text)
+    moves, size = _depths(found), tf.size(text)
+    totals = tf.math.unsorted_segment_sum(moves, rows, size)
+    depths = tf.cumsum(moves) - tf.gather(tf.cumsum(totals, exclusive=True), rows)
+    roots = tf.math.unsorted_segment_sum(tf.cast(depths <= 0, tf.int32), rows, size)
+    bracketed = tf.strings.regex_full_match(text, r"(?s)\s*\(.*\)\s*")
+    hollow = tf.strings.regex_full_match(text, r"(?s).*\(\s*[^()\s]*\s*\).*")
+    return bracketed & ~hollow & (totals == 0) & (roots == 1)
+
+
+def leaves(text: Tensor) -> Normalised:
+    """The words of each tree. A text that is no tree stays as it is."""
+    unlabelled = tf.strings.regex_replace(text, r"\(\s*[^()\s]*|\)", " ")
+    return normalise(tf.where(is_tree(text), unlabelled, text))
+
+
+def balanced(text: Normalised) -> Tensor:
+    """Plain texts as bracketed trees that pair neighbouring words, then neighbouring pairs, and so on."""
+    found, counts = words(Normalised(tf.where(text.text == "", ".", text.text)))
+    found = tf.where(found == "(", "-LRB-", tf.where(found == ")", "-RRB-", found))
+    rows = tf.repeat(tf.range(tf.size(counts)), counts)
+    place = (tf.range(tf.size(found)) - tf.gather(tf.cumsum(counts, exclusive=True), rows))[:, None]
+    length = tf.gather(counts, rows)[:, None]
+    start = place // _BLOCKS * _BLOCKS
+    has_two_halves = start + _BLOCKS // 2 < length
+
+    def marks(mark: str, at: Tensor) -> Tensor:
+        count = tf.reduce_sum(tf.cast(has_two_halves & (place == at), tf.int32), axis=1)
+        return tf.gather([mark * n for n in range(len(_BLOCKS) + 1)], count)
+
+    marked = marks("(_ ", start) + found + marks(")", tf.minimum(start + _BLOCKS, length) - 1)
+    return tf.strings.unsorted_segment_join(marked, rows, tf.size(counts), " ")
+
+
+def parse(text: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """For the nodes of well-formed trees, flat: words ("" if inner), parents (-1 for roots), and counts."""
+    found, rows = tokens(text)
+    is_node = tf.where(found != "(")[:, 0]
+    found, rows, depths = (tf.gather(t, is_node) for t in (found, rows, tf.cumsum(_depths(found))))
+    # A node's parent is the next node that is one level less deep.
+    size = tf.size(found, tf.int64)
+    keys = tf.cast(depths, tf.int64) * size + tf.range(size)
+    in_order = tf.sort(keys)
+    parents = tf.gather(in_order, tf.searchsorted(in_order[None], (keys - size)[None])[0]) % size
+    counts = count_rows(rows, text)
+    parents = tf.cast(parents, tf.int32) - tf.gather(tf.cumsum(counts, exclusive=True), rows)
+    return tf.where(found == ")", "", found), tf.where(depths > 0, parents, -1), counts

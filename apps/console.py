@@ -1,0 +1,99 @@
+"""What the apps' commands share: options, and ways to print. It does not import TensorFlow."""
+
+import json
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import click
+from recurra.apps.modelling.cells import cell_names, find_cell
+
+STARTED = time.monotonic()
+Command = Callable[..., Any]
+
+
+def together(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def cell_option(multiple: bool = False, others: Sequence[str] = ()) -> Callable[[Command], Command]:
+    def check(_: click.Context, __: click.Parameter, typed: Any) -> Any:
+        return [find_cell(name, others) for name in typed] if multiple else typed and find_cell(typed, others)
+
+    text = f"One of {', '.join([*cell_names(), *others])}."
+    name = "cells" if multiple else "cell"
+    return click.option(
+        "--cell", name, metavar="NAME", multiple=multiple, required=multiple, callback=check, help=text
+    )
+
+
+encoding_option = click.option(
+    "--encoding", metavar="NAME", default="utf-8", help="Of the files. [default: utf-8]"
+)
+text_option = click.option("--text", metavar="COL", help="The column of texts, if it is not obvious.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+pretrained_option = click.option(
+    "--pretrained",
+    metavar="HUB_NAME|FOLDER|FILE",
+    help="Start from a Hugging Face model's or a file's embeddings.",
+)
+# Left out, these are worked out from the data.
+budget_options = together(
+    encoding_option,
+    click.option("--seed", type=int, default=0, help="[default: 0]"),
+    click.option("--units", type=int, help="Width of each recurrent layer."),
+    click.option("--layers", type=int, help="Number of recurrent layers."),
+    click.option("--dropout", type=float),
+    click.option("--batch-size", type=int, help="Examples in a batch."),
+    click.option("--learning-rate", type=float, help="The peak of the schedule."),
+    click.option("--epochs", type=int),
+    click.option("--minutes", type=float, help="A time budget, which the schedule fits itself to."),
+)
+output_options = together(
+    click.option("--out", metavar="DIR", help="Gets DIR/1, DIR/2, ... [default: saved_models/APP]"),
+    click.option("--resume", is_flag=True, help="Go on from the checkpoint in --out."),
+    click.option("--from", "start_from", metavar="MODEL", help="Continue training an earlier model."),
+)
+dev_option = click.option(
+    "--dev", metavar="DATA", help="Data to choose the best model on. [default: a part of DATA]"
+)
+model_argument = click.argument("model", type=click.Path(exists=True, file_okay=False))
+file_argument = click.argument("file", default="-")
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, ensure_ascii=False))
+
+
+def print_figures(figures: Mapping[str, Any], as_json: bool) -> None:
+    """Plain figures as lines, and then a table for each dict of rows."""
+    if as_json:
+        print_json(figures)
+        return
+    print_table([name, value] for name, value in figures.items() if not isinstance(value, Mapping))
+    for name, rows in figures.items():
+        if isinstance(rows, Mapping) and rows:
+            print()
+            print_table(
+                [[name, *next(iter(rows.values()))], *([key, *row.values()] for key, row in rows.items())]
+            )
+
+
+def print_table(rows: Iterable[Sequence[Any]]) -> None:
+    cells = [[f"{v:.4f}" if isinstance(v, float) else one_line(str(v)) for v in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def one_line(text: str) -> str:
+    """Users' text with no control character that could break a line or a column, or drive a terminal."""
+    return text.translate(_CONTROLS)
+
+
+_CONTROLS = dict.fromkeys([*range(0x20), *range(0x7F, 0xA0)], " ")

@@ -1,0 +1,1 @@
+"""Parts that the apps build their models from."""

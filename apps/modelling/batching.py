@@ -1,0 +1,35 @@
+"""Helpers for turning examples into batches, outside the graph."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from recurra.apps.text import Subwords
+
+
+def padded(rows: Sequence[np.ndarray], fill: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of ids as [batch, longest] with `fill` after each, and their lengths."""
+    lengths = np.fromiter(map(len, rows), np.int32, len(rows))
+    return _spread(np.concatenate(rows), lengths, fill), lengths
+
+
+def _spread(flat: np.ndarray, lengths: np.ndarray, fill: int = 0) -> np.ndarray:
+    ids = np.full((len(lengths), max(1, lengths.max())), fill, np.int32)
+    ids[np.arange(ids.shape[1]) < lengths[:, None]] = flat
+    return ids
+
+
+class SubwordDropout:
+    """Spells some pieces with shorter ones, so that those are trained for the rare words that need them."""
+
+    def __init__(self, subwords: Subwords, rate: float) -> None:
+        self.splits, self.rate = subwords.splits(), rate
+
+    def __call__(self, rows: Sequence[np.ndarray], rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """As `padded`."""
+        ids = np.concatenate(rows)
+        halves = self.splits[ids]
+        whole = (halves[:, 0] < 0) | (rng.random(len(ids)) >= self.rate)
+        halves[whole, 0], halves[whole, 1] = ids[whole], -1
+        owners = np.repeat(np.arange(len(rows)), [len(row) for row in rows])
+        lengths = np.bincount(owners, 2 - whole, len(rows)).astype(np.int32)
+        return _spread(halves[halves >= 0], lengths), lengths

@@ -1,0 +1,87 @@
+"""Small layers, in the forms that are quickest on a CPU."""
+
+import json
+from typing import Any, Self
+
+import keras
+import tensorflow as tf
+from recurra.layers.typing import Tensor
+
+MASKS = 61
+
+
+class ConfiguredModel(keras.Model):
+    """A model that is made, whole and built, from one JSON dict."""
+
+    def __init__(self, config: dict[str, Any], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        object.__setattr__(self, "config", config)  # Keras would wrap and search a vocabulary in it
+        self.built = True
+
+    def get_config(self) -> dict[str, Any]:
+        return {"json": json.dumps(self.config)}  # as text, so that Keras reads nothing into users' labels
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(json.loads(config["json"]))
+
+
+class Dropout(keras.layers.Layer):
+    """Each vector takes one of a few fresh masks: a random number for every value costs more than a matmul."""
+
+    def __init__(self, rate: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.rate, self.seed_generator, self.built = rate, keras.random.SeedGenerator(), True
+
+    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
+        if not (training and self.rate):
+            return inputs
+        seed = tf.cast(self.seed_generator.next(), tf.int32)
+        kept = tf.random.stateless_uniform([MASKS, inputs.shape[-1]], seed) >= self.rate
+        choices = tf.random.stateless_uniform(tf.shape(inputs)[:-1], seed[::-1] + 1, 0, MASKS, tf.int32)
+        return inputs * tf.gather(tf.cast(kept, inputs.dtype) / (1 - self.rate), choices)
+
+
+class Linear(keras.layers.Layer):
+    """`Dense` as one matmul. On a sequence, Keras's gradient is a matmul for each row, and then a sum."""
+
+    def __init__(self, inputs: int, outputs: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.kernel = self.add_weight((inputs, outputs), "glorot_uniform", name="kernel")
+        self.bias = self.add_weight((outputs,), "zeros", name="bias")
+        self.built = True
+
+    def call(self, inputs: Tensor) -> Tensor:
+        outputs = tf.nn.bias_add(
+            tf.matmul(tf.reshape(inputs, [-1, inputs.shape[-1]]), self.kernel), self.bias
+        )
+        return tf.reshape(outputs, [*tf.unstack(tf.shape(inputs))[:-1], self.bias.shape[0]])
+
+
+class Embedding(keras.layers.Layer):
+    """A table whose gradient stays sparse. It starts normal, with deviation `scale`."""
+
+    def __init__(self, rows: int, width: int, scale: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        start = keras.initializers.RandomNormal(stddev=scale) if scale else "zeros"
+        self.table = self.add_weight((rows, width), start, name="table")
+        self.built = True
+
+    def call(self, ids: Tensor) -> Tensor:
+        return tf.gather(self.table.value, ids)
+
+
+class Padding:
+    """Moves between flat rows [total, ...] and [batch, longest, ...], by ops with cheap gradients."""
+
+    def __init__(self, lengths: Tensor) -> None:
+        self.mask = tf.sequence_mask(lengths, tf.reduce_max(tf.concat([lengths, [1]], 0)))
+        self.places = tf.where(self.mask)
+
+    def spread(self, flat: Tensor) -> Tensor:
+        """With zeros as padding."""
+        shape = [*tf.unstack(tf.shape(self.mask, tf.int64)), *flat.shape[1:]]
+        return tf.scatter_nd(self.places, flat, shape)
+
+    def flatten(self, padded: Tensor) -> Tensor:
+        return tf.gather_nd(padded, self.places)

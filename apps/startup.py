@@ -1,0 +1,30 @@
+"""Imports TensorFlow quickly and without its log noise."""
+
+import gc
+import os
+import sys
+import tempfile
+
+
+def import_tensorflow() -> None:
+    """Errors still arrive, as exceptions. Set TF_CPP_MIN_LOG_LEVEL=0 to see TensorFlow's own log."""
+    if "tensorflow" in sys.modules or os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "0":
+        return
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    # Some lines are written before that setting is read, and not through Python.
+    with tempfile.TemporaryFile() as noise:
+        stderr = os.dup(2)
+        os.dup2(noise.fileno(), 2)
+        gc.disable()  # the import makes a million objects and frees none
+        try:
+            import tensorflow as tf
+        except BaseException:
+            noise.seek(0)
+            os.write(stderr, noise.read())
+            raise
+        finally:
+            os.dup2(stderr, 2)
+            os.close(stderr)
+            gc.freeze()
+            gc.enable()
+    tf.get_logger().setLevel("ERROR")

@@ -1,0 +1,89 @@
+"""What the tagger knows of a word's spelling, and how rare features are hidden in training."""
+
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from recurra.apps.modelling.lexicon import Lexicon, commonest, hashed
+from recurra.apps.modelling.parts import Embedding
+from recurra.layers.typing import Tensor
+
+PREFIXES, SUFFIXES = [1, 2, 3, 4], [1, 2, 3, 4, 5]
+_SHAPES = {r"\p{Lu}": "A", r"\p{Ll}": "a", r"[^\PL\p{Han}Aa]": "x", r"\p{Han}": "H", r"\pN": "0", r"\pM": ""}
+_MARKS = {r"[^AaxH0 \pP]": "$", r"\pP": "."}
+MOST_FEATURES = 200_000
+RARITY = 0.5  # a feature seen n times is hidden with probability RARITY / (RARITY + n), or LEAST_HIDDEN
+LEAST_HIDDEN = 0.1
+
+
+def shape(strings: Tensor, keep_marks: bool) -> Tensor:
+    """Each character as its class: "Hi 5!" is "Aa 0!", or "Aa 0." without its marks."""
+    for pattern, mark in (_SHAPES if keep_marks else _SHAPES | _MARKS).items():
+        strings = tf.strings.regex_replace(strings, pattern, mark)
+    return strings
+
+
+def word_features(words: Tensor) -> Tensor:
+    """[words, features] strings: the word in lower case, its prefixes, its suffixes and its shape."""
+    lower = tf.strings.lower(words, "utf-8")
+    padded = (" " * max(SUFFIXES) + lower)[:, None]
+    prefixes = tf.strings.substr(lower[:, None], [0] * len(PREFIXES), PREFIXES, "UTF8_CHAR")
+    suffixes = tf.strings.substr(padded, [-n for n in SUFFIXES], SUFFIXES, "UTF8_CHAR")
+    short_shape = tf.strings.regex_replace(
+        shape(words, True), "(AA)A+|(a)a+|(x)x+|(0000)0+|(HHHH)H+", r"\1\2\3\4\5"
+    )
+    affixes = [
+        tf.ensure_shape(prefixes, [None, len(PREFIXES)]),
+        tf.ensure_shape(suffixes, [None, len(SUFFIXES)]),
+    ]
+    return tf.concat([lower[:, None], *affixes, short_shape[:, None]], axis=1)
+
+
+def keyed(features: Tensor) -> Tensor:
+    """Hashes of [rows, features] strings. The same string in two columns gets two hashes."""
+    return tf.bitwise.bitwise_xor(hashed(features), np.arange(features.shape[1]))
+
+
+class FeatureCounts:
+    """The commonest of [rows, features] strings, in a `Lexicon`'s order. `counts` says how often each row came."""
+
+    def __init__(self, strings: Tensor, counts: Any, least: int = 1) -> None:
+        keys, first, places = np.unique(
+            keyed(strings).numpy().ravel(), return_index=True, return_inverse=True
+        )
+        totals = np.bincount(places, np.repeat(counts, strings.shape[1]))
+        kept = commonest(totals, MOST_FEATURES, least)
+        self.keys, self.totals = keys[kept], totals[kept]
+        self.columns, self.strings = first[kept] % strings.shape[1], strings.numpy().ravel()[first[kept]]
+
+    def ids_by_column(self) -> list[dict[str, int]]:
+        """The lexicon in plain form, for a device that has no TensorFlow to hash with."""
+        ids: list[dict[str, int]] = [{} for _ in range(self.columns.max() + 1)]
+        for number, (column, string) in enumerate(zip(self.columns, self.strings, strict=True), 1):
+            ids[column][string.decode()] = number
+        return ids
+
+
+class FeatureEmbedding(keras.layers.Layer):
+    """Feature ids to vectors. Id 0 stands for any feature that training did not see."""
+
+    def __init__(self, features: int, width: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.lexicon = Lexicon(features)
+        self.embedding = Embedding(features + 1, width, 0.1, name="embedding")
+        self.hidden_share = self.add_weight((features + 1,), "zeros", trainable=False, name="hidden_share")
+        self.seed_generator, self.built = keras.random.SeedGenerator(), True
+
+    def fill(self, counts: FeatureCounts) -> None:
+        self.lexicon.fill(counts.keys)
+        self.hidden_share.assign(np.append(0, np.maximum(RARITY / (RARITY + counts.totals), LEAST_HIDDEN)))
+
+    def ids(self, features: Tensor) -> Tensor:
+        return self.lexicon(keyed(features))
+
+    def call(self, ids: Tensor, training: bool = False) -> Tensor:
+        if training:
+            draws = keras.random.uniform(tf.shape(ids), seed=self.seed_generator)
+            ids = tf.where(draws < tf.gather(self.hidden_share.value, ids), 0, ids)
+        return self.embedding(ids)

@@ -1,0 +1,130 @@
+"""Training a tagger and its segmenter together: batches, loss, the export and the report."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from recurra.apps.formats import TaggedSentence
+from recurra.apps.modelling.batching import padded
+from recurra.apps.serving.export import Endpoint
+from recurra.apps.serving.load import Export, group_by_length
+from recurra.apps.tag.model import TagModel
+from recurra.apps.tag.predictor import Tagger
+from recurra.apps.tag.scores import Scores
+from recurra.apps.tag.segmenter import letters_of
+from recurra.apps.tag.streaming import step_endpoints
+from recurra.apps.tag.typography import as_typed
+from recurra.apps.training.pipeline import CHECKED_EXAMPLES, expect_same, text_endpoint
+from recurra.apps.training.report import Heatmap, Table
+from recurra.apps.training.store import ExampleStore
+from recurra.apps.training.task import Recipe
+from recurra.layers.typing import Tensor
+
+MOST_SCORED = 2000
+LETTERS_A_TOKEN = 2  # the segmenter trains on this much of a batch: where words are longer, it needs less
+SMOOTHING = 0.05
+EXAMPLE = "This is one short example of a request."
+
+
+class TagTask:
+    higher_is_better = True
+    batch_signature = (
+        tf.TensorSpec([None], tf.string),
+        tf.TensorSpec([None], tf.int32),
+        tf.TensorSpec([None, None], tf.int32),
+        tf.TensorSpec([None], tf.string),
+        tf.TensorSpec([None, None], tf.float32),
+    )
+
+    def __init__(self, model: TagModel, train: ExampleStore, dev: ExampleStore) -> None:
+        self.model, self.train, self.dev = model, train, dev
+        self.tag_ids = {tag: i for i, tag in enumerate(model.config["tags"])}
+        self.scored: list[TaggedSentence] = dev.sample(MOST_SCORED)
+        self._best_tags = tf.function(
+            model.best_tags, input_signature=self.batch_signature[:2], autograph=False
+        )
+        tokens = int(train.sizes.sum())
+        self.recipe = Recipe(
+            epochs=int(np.clip(round(5000 / tokens**0.5), 3, 40)),
+            learning_rate=5e-3,
+            batch_tokens=int(np.clip(2 * tokens**0.5, 100, 1500)),
+            rate_factors={"embedding": 2.0},
+            averaging=0.2,
+            scorings=4,
+            export_seconds=10,
+        )
+
+    def collate(self, examples: list[TaggedSentence], rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+        tokens, lengths = _flat(examples)
+        tags, _ = padded([np.array([self.tag_ids[tag] for tag in e.tags]) for e in examples])
+        share = LETTERS_A_TOKEN * len(tokens) / sum(len(e.text) for e in examples)
+        chosen = rng.permutation(len(examples))[: int(np.ceil(share * len(examples)))]
+        texts, starts = zip(*(as_typed(examples[i], rng) for i in chosen), strict=True)
+        opens = np.zeros((len(texts), max(map(len, texts)) + 1), "float32")
+        for row, places in zip(opens, starts, strict=True):
+            row[places] = 1
+        return tokens, lengths, tags, np.array(texts, object), opens
+
+    def loss(
+        self, tokens: Tensor, lengths: Tensor, tags: Tensor, texts: Tensor, opens: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        emissions, layout = self.model.emissions(tokens, lengths, training=True)
+        if self.model.crf is not None:
+            losses = -self.model.crf.log_likelihood(emissions, tags, layout.mask)
+        else:
+            targets = (1 - SMOOTHING) * tf.one_hot(layout.flatten(tags), len(self.tag_ids)) + SMOOTHING / len(
+                self.tag_ids
+            )
+            losses = -targets * tf.nn.log_softmax(layout.flatten(emissions))
+        letters = letters_of(texts)
+        targets = tf.gather_nd(opens, tf.stack([letters.rows, letters.start], axis=1))
+        splitting = tf.nn.sigmoid_cross_entropy_with_logits(
+            targets, self.model.segmenter.logits(letters, training=True)
+        )
+        return tf.reduce_sum(losses) + tf.reduce_sum(splitting), tf.size(tokens)
+
+    def score(self) -> dict[str, float]:
+        scores, tags = Scores((), self.model.config["spans"]), np.array(self.model.config["tags"], object)
+        for rows in group_by_length([len(sentence.text) for sentence in self.scored]):
+            sentences = [self.scored[row] for row in rows]
+            tokens, lengths = _flat(sentences)
+            best = tags[self._best_tags(tokens, lengths)[0].numpy()]
+            for sentence, predicted in zip(sentences, np.split(best, np.cumsum(lengths)[:-1]), strict=True):
+                scores.add(sentence, predicted.tolist())
+        return {name: value for name, value in scores.summary().items() if name in ("span_f1", "accuracy")}
+
+    def finish(self) -> None:
+        """Gradient descent fits all of a tagger."""
+
+    def endpoints(self) -> dict[str, Endpoint]:
+        return {
+            "serving_default": text_endpoint(self.model.call, EXAMPLE),
+            "pretokenized": text_endpoint(self.model.pretokenized, EXAMPLE.replace(" ", "\t")),
+        } | (step_endpoints(self.model) if self.model.config["one_way"] else {})
+
+    def metadata(self) -> dict[str, Any]:
+        return {name: self.model.config[name] for name in ("tags", "column", "spans", "words", "feature_ids")}
+
+    def review(self, export: Export) -> tuple[dict[str, float], Sequence[Any]]:
+        for sentences in (self.scored[:1], self.scored[:CHECKED_EXAMPLES]):  # two branches of the graph
+            texts = ["\t".join(token.replace("\t", " ") for token in s.tokens) for s in sentences]
+            answer = export.run("pretokenized", text=texts)
+            expect_same(
+                "scores", answer["scores"][answer["tags"] != b""], self._best_tags(*_flat(sentences))[1]
+            )
+
+        tagger = Tagger(export.path)
+        tagger.export = export
+        scores = tagger.score(self.scored)
+        mistakes = [(*row, count) for row, count in scores.mistakes.most_common(25)]
+        return scores.summary(), [
+            Heatmap.of_confusions(scores.pairs),
+            Table.of("Tags", "tag", scores.tags.by_class()),
+            Table("Commonest mistakes", ["word", "true", "predicted", "times"], mistakes),
+        ]
+
+
+def _flat(sentences: Sequence[TaggedSentence]) -> tuple[np.ndarray, np.ndarray]:
+    tokens = np.array([token for sentence in sentences for token in sentence.tokens], object)
+    return tokens, np.array([len(sentence.tokens) for sentence in sentences], np.int32)

@@ -1,0 +1,30 @@
+"""Retypes sentences for the segmenter. Many corpora space out every token, and real text does not."""
+
+import re
+
+import numpy as np
+from recurra.apps.formats import TaggedSentence
+
+_NO_SPACE_BEFORE = re.compile(r"[.,;:!?…%)\]}”»]+|n['’]t|['’]\w{1,2}")
+_NO_SPACE_AFTER = re.compile(r"[(\[{“«¿¡$£€]")
+_HAN_OR_KANA = re.compile("[\u3040-\u30ff\u3400-\u9fff]")
+
+
+def as_typed(sentence: TaggedSentence, rng: np.random.Generator) -> tuple[str, list[int]]:
+    """The text, and where its tokens start. Half of the sentences that may need it lose some spaces."""
+    spaced = len(sentence.text) == len(" ".join(sentence.tokens))
+    if not (spaced or _HAN_OR_KANA.search(sentence.text)) or rng.random() < 0.5:
+        return sentence.text, [start for start, _ in sentence.spans]
+    text, starts, quoted, previous, previous_end = "", [], False, "", 0
+    for token, (start, end) in zip(sentence.tokens, sentence.spans, strict=True):
+        touches = (
+            _NO_SPACE_BEFORE.fullmatch(token)
+            or _NO_SPACE_AFTER.fullmatch(previous)
+            or (quoted and '"' in (token, previous))
+            or _HAN_OR_KANA.search(previous[-1:] + token[:1])
+        )
+        text += " " if start > previous_end and not touches else ""
+        starts.append(len(text))
+        text += token
+        quoted, previous, previous_end = quoted != (token == '"'), token, end
+    return text, starts
