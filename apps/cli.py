@@ -10,10 +10,12 @@ import click
 from recurra.apps.classify.commands import classify
 from recurra.apps.console import model_argument
 from recurra.apps.errors import UserError
+from recurra.apps.forecast.commands import forecast
 from recurra.apps.startup import import_tensorflow
 from recurra.apps.tag.commands import tag
+from recurra.apps.translate.commands import translate
 
-APPS = [classify, tag]
+APPS = [classify, tag, translate, forecast]
 
 
 @click.group(commands=APPS, context_settings={"help_option_names": ["-h", "--help"]})

@@ -49,6 +49,32 @@ def assert_core_ops_only(folder):
     assert not unservable, f"{folder} holds {sorted(unservable)}"
 
 
+def assert_portable(folders):
+    """Text exports hold core ops, run elsewhere, and answer a text alone as they do in a padded batch."""
+    texts = [
+        "Where is my order?",
+        "",
+        "We didn't find the café's keys in the garden, did we? 你好",
+        b"\xff\0 a",
+        " ",
+    ]
+    batches = [texts * 3, [], *([text] for text in texts)]  # a batch of over 8 takes another branch
+    requests = [(folder, "serving_default", {"text": batch}) for folder in folders for batch in batches]
+    answers = iter(answer_elsewhere(requests))
+    for folder in folders:
+        assert_core_ops_only(folder)
+        together, nothing = next(answers), next(answers)
+        assert all(len(values) == 0 for values in nothing.values())
+        for row in range(len(texts)):
+            for name, alone in next(answers).items():
+                batched = together[name][row : row + 1]
+                batched = batched[:, : alone.shape[1]] if alone.ndim == 2 else batched
+                if alone.dtype.kind == "f":
+                    np.testing.assert_allclose(batched, alone, atol=1e-4, err_msg=f"{folder} {name}")
+                else:
+                    assert batched.tolist() == alone.tolist(), (folder, name)
+
+
 def _answer(requests):
     loaded = {}
     for folder, name, inputs in requests:

@@ -6,7 +6,7 @@ import keras
 import tensorflow as tf
 from recurra.apps.classify.ngrams import NgramModel
 from recurra.apps.modelling.parts import ConfiguredModel, Dropout, Embedding, Linear
-from recurra.apps.modelling.sequences import SequenceLayer
+from recurra.apps.modelling.sequences import SequenceLayer, last_states
 from recurra.apps.text import Normalised, Subwords, normalise, pad
 from recurra.layers.typing import Tensor
 
@@ -83,8 +83,7 @@ class SequenceClassifier(ClassifierModel):
         if self.config["pooling"] == "mean":
             return tf.reduce_sum(states, axis=1) / tf.cast(lengths, states.dtype)[:, None]
         if self.config["pooling"] == "last":
-            forward, backward = tf.split(states, 2, axis=2)
-            return tf.concat([tf.gather(forward, lengths - 1, batch_dims=1), backward[:, 0]], axis=1)
+            return last_states(states, lengths)
         outside = tf.where(tf.sequence_mask(lengths, tf.shape(states)[1]), 0.0, -1e9)[:, :, None]
         if self.config["pooling"] == "max":
             return tf.reduce_max(states + outside, axis=1)

@@ -42,7 +42,7 @@ def prepare(
         "encoding": settings.encoding,
     }
     train, dev_examples = read_train_and_dev(
-        lambda source, skipped: read_labelled(source, skipped=skipped, **options),
+        lambda source, skipped, _: read_labelled(source, skipped=skipped, **options),
         data,
         dev,
         key=lambda example: example.text,

@@ -91,6 +91,13 @@ class SequenceLayer(keras.layers.Layer):
         return output, keras.tree.flatten(state)
 
 
+def last_states(outputs: Tensor, lengths: Tensor) -> Tensor:
+    """From a two-way layer's outputs, each direction's last. No row may be empty."""
+    forward, backward = tf.split(outputs, 2, axis=2)
+    ends = tf.stack([tf.range(tf.size(lengths)), lengths - 1], axis=1)
+    return tf.concat([tf.gather_nd(forward, ends), backward[:, 0]], axis=1)
+
+
 def _block_lstm(cell: layers.LSTMCell, inputs: Tensor) -> Tensor:
     """The whole scan as one core op, time first. It takes no mask, so padding must come last."""
     with tf.init_scope():

@@ -31,7 +31,7 @@ def prepare(settings: Settings, data: Source, dev: Source | None, column: str | 
     column = column or (earlier.config["column"] if earlier else "upos")
     options: dict[str, Any] = {"column": column, "encoding": settings.encoding}
     train, dev_examples = read_train_and_dev(
-        lambda source, skipped: read_tagged(source, skipped=skipped, **options),
+        lambda source, skipped, _: read_tagged(source, skipped=skipped, **options),
         data,
         dev,
         key=lambda s: s.tokens,

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 from recurra.apps.modelling.parts import Dropout, Embedding, Linear, Padding
-from recurra.apps.modelling.sequences import SequenceLayer
+from recurra.apps.modelling.sequences import SequenceLayer, last_states
 from recurra.apps.tag.features import FeatureEmbedding, word_features
 from recurra.apps.text import Subwords, normalise
 from recurra.layers.typing import Tensor
@@ -57,11 +57,7 @@ class WordEncoder(keras.layers.Layer):
             states = self.speller(
                 self.characters(Padding(lengths).spread(codes % CHARACTER_ROWS)), lengths, training=training
             )
-            forward, backward = tf.split(states, 2, axis=2)
-            parts += [
-                tf.gather_nd(forward, tf.stack([tf.range(tf.size(lengths)), lengths - 1], 1)),
-                backward[:, 0],
-            ]
+            parts.append(last_states(states, lengths))
         if self.subwords is not None:
             ids, counts = self.subwords.encode(words)
             owners = tf.repeat(tf.range(tf.size(counts)), counts)

@@ -1,6 +1,7 @@
 """From an app's data to its published export and its report."""
 
 import logging
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
@@ -15,6 +16,7 @@ from recurra.apps.predictor import reporting_skipped
 from recurra.apps.serving.export import Endpoint, publish
 from recurra.apps.serving.load import Export
 from recurra.apps.training.earlier import MODEL_FILE, copy_weights, load_earlier, save_model
+from recurra.apps.training.history import History
 from recurra.apps.training.loop import fit
 from recurra.apps.training.report import write_report
 from recurra.apps.training.run import Run
@@ -32,7 +34,10 @@ class AppTask(Task, Protocol):
 
     train: Examples
     dev: Examples
-    recipe: Recipe
+
+    @property
+    def recipe(self) -> Recipe | None:
+        """`None` for a model that `finish` fits alone, with no gradient descent."""
 
     def finish(self) -> None:
         """Any fitting that follows gradient descent."""
@@ -59,12 +64,15 @@ def train_and_publish(
         sizes = {"training examples": len(task.train), "dev examples": len(task.dev)}
         sizes["weights"] = sum(int(np.prod(w.shape)) for w in task.model.weights)
         log.info(", ".join(f"{count:,} {name}" for name, count in sizes.items()))
-        history = fit(task, task.train, task.recipe, run, task.dev)
+        history = fit(task, task.train, task.recipe, run, task.dev) if task.recipe else None
+        run.leave_devices()
         if not run.is_chief:
             return run.out, {}
+        began = time.monotonic()
         task.finish()
+        totals = history or History(seconds=time.monotonic() - began)
         shape = {name: task.model.config[name] for name in ("cell", "units", "layers")}
-        pace = {"seconds": history.seconds, "tokens_per_second": history.tokens_per_second}
+        pace = {"seconds": totals.seconds, "tokens_per_second": totals.tokens_per_second}
         metadata = {"app": app, "settings": shape, "training": pace} | task.metadata()
         reviews = []
         version = publish(
@@ -80,19 +88,19 @@ def train_and_publish(
 
 
 def read_train_and_dev(
-    read: Callable[[Any, Skipped], Iterable[Any]],
+    read: Callable[[Any, Skipped, bool], Iterable[Any]],
     data: Source,
     dev: Source | None,
     key: Callable[[Any], Any],
     label: Callable[[Any], Any] | None = None,
 ) -> tuple[ExampleStore, ExampleStore]:
-    """Reads each source once. With no `dev`, a part of `data` is held out, as `split_dev` describes."""
+    """Calls `read(source, skipped, is_dev)` once a source. With no `dev`, a part of `data` is held out, as `split_dev` describes."""
 
-    def store(source: Source) -> ExampleStore:
-        return ExampleStore(reporting_skipped(lambda skipped: read(source, skipped)))
+    def store(source: Source, is_dev: bool = False) -> ExampleStore:
+        return ExampleStore(reporting_skipped(lambda skipped: read(source, skipped, is_dev)))
 
     dev = dev_source(data) if dev is None else dev
-    return split_dev(store(data), key, label) if dev is None else (store(data), store(dev))
+    return split_dev(store(data), key, label) if dev is None else (store(data), store(dev, is_dev=True))
 
 
 def model_shape(settings: Settings, **defaults: Any) -> dict[str, Any]:

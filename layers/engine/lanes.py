@@ -4,13 +4,14 @@ Lanes are dealt to shards, which run at the same time. A shard's steps are cut i
 once for each shape of chunk, and the shape depends on the number of lanes alone.
 """
 
+import functools
 import heapq
 from typing import NamedTuple
 
 import numpy as np
 
 LANE_COUNTS = (1, 2, 4, 8, 16, 32, 64)
-STEP_OVERHEAD = 3  # a step's fixed cost, in lanes' worth of work
+STEP_OVERHEAD, CHUNK_OVERHEAD = 4, 60  # fixed costs, in slots' worth of work
 
 
 class Layout(NamedTuple):
@@ -39,10 +40,7 @@ def lay_out(mask: np.ndarray, shards: int, most_lanes: int, reverse: bool, zero_
     if reverse:
         mask, places = mask[:, ::-1], places[:, ::-1]
     lengths = mask.sum(axis=1)
-    lanes = _lane_count(lengths, shards, most_lanes)
-    lane, offset, loads = _longest_first(lengths, shards * lanes)
-    # Lanes fill in order, so a small batch leaves whole shards idle.
-    shard_steps = loads.reshape(shards, lanes).max(axis=1)
+    lanes, lane, offset, shard_steps = _assign(tuple(lengths.tolist()), shards, most_lanes)
     chunk = chunk_steps(lanes)
     chunks = max(1, -(-int(shard_steps.max()) // chunk))
     shape = (shards, chunks, chunk, lanes)
@@ -70,24 +68,32 @@ def lay_out(mask: np.ndarray, shards: int, most_lanes: int, reverse: bool, zero_
     return Layout(positions.reshape(shape), starts.reshape(shape), *(a.astype(np.int32) for a in indices))
 
 
-def _lane_count(lengths: np.ndarray, shards: int, most_lanes: int) -> int:
-    longest, total, rows = int(lengths.max(initial=0)), int(lengths.sum()), len(lengths)
-    shortest = int(lengths.min(initial=longest))
+@functools.lru_cache(8)  # both directions, and every layer of a stack, ask the same
+def _assign(
+    lengths: tuple[int, ...], shards: int, most_lanes: int
+) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
+    """Puts each row, longest first, in the emptiest lane.
+
+    Returns the lanes in a shard, each row's lane and first step, and each shard's steps.
+    """
+    lanes = _lane_count(lengths, shards, most_lanes)
+    lane_of, offsets, shard_steps = [0] * len(lengths), [0] * len(lengths), [0] * shards
+    heap = [(0, lane) for lane in range(shards * lanes)]
+    for row in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):
+        offsets[row], lane_of[row] = load, lane = heap[0]
+        heapq.heapreplace(heap, (load + lengths[row], lane))
+    for load, lane in heap:
+        shard_steps[lane // lanes] = max(shard_steps[lane // lanes], load)
+    return lanes, *(np.array(values, np.int32) for values in (lane_of, offsets, shard_steps))
+
+
+def _lane_count(lengths: tuple[int, ...], shards: int, most_lanes: int) -> int:
+    longest, shortest, total = max(lengths, default=0), min(lengths, default=0), sum(lengths)
 
     def cost(lanes: int) -> int:
-        in_all = lanes * shards
-        steps = max(longest, -(-total // in_all), -(-rows // in_all) * shortest)
-        return steps * (lanes + STEP_OVERHEAD)
+        in_all, chunk = lanes * shards, chunk_steps(lanes)
+        steps = max(longest, -(-total // in_all), -(-len(lengths) // in_all) * shortest)
+        # Half of the work is in the loop, and half in matmuls over whole chunks.
+        return steps * (lanes + STEP_OVERHEAD) + -(-steps // chunk) * (chunk * lanes + CHUNK_OVERHEAD)
 
     return min((lanes for lanes in LANE_COUNTS if lanes <= most_lanes), key=cost)
-
-
-def _longest_first(lengths: np.ndarray, lanes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Puts each row in the emptiest lane. Returns each row's lane and first step, and each lane's load."""
-    lane_of, offsets, sizes = [0] * len(lengths), [0] * len(lengths), lengths.tolist()
-    heap = [(0, lane) for lane in range(lanes)]
-    for row in np.argsort(-lengths, kind="stable").tolist():
-        offsets[row], lane_of[row] = load, lane = heap[0]
-        heapq.heapreplace(heap, (load + sizes[row], lane))
-    loads = [load for load, _ in sorted(heap, key=lambda entry: entry[1])]
-    return np.array(lane_of, np.int32), np.array(offsets, np.int32), np.array(loads, np.int32)

@@ -1,0 +1,29 @@
+"""`recurra demo`: trains every app on the bundled samples, and tries each export on what it has not seen."""
+
+from pathlib import Path
+
+from recurra.apps import classify, samples, tag, translate
+
+
+def run_demo(out: Path) -> None:
+    classifier = classify.train(samples.path("classify.tsv"), out=out / "classify")
+    _heading("classify", classifier.path)
+    for text in samples.UNSEEN["classify"]:
+        answer = classifier.predict(text)
+        print(f"  {text}  ->  {answer['label']} ({answer['score']:.2f})")
+
+    tagger = tag.train(samples.path("tag.txt"), out=out / "tag", epochs=12)
+    _heading("tag", tagger.path)
+    for answer in tagger.predict(samples.UNSEEN["tag"]):
+        print("  " + " ".join(map("{}/{}".format, answer["tokens"], answer["tags"])))
+
+    translator = translate.train(samples.path("translate.tsv"), out=out / "translate", epochs=15)
+    _heading("translate", translator.path)
+    for text in samples.UNSEEN["translate"]:
+        print(f"  {text}  ->  {translator.predict(text)['translation']}")
+
+    print(f"\nTry them in a browser: recurra serve {out}")
+
+
+def _heading(app: str, path: Path) -> None:
+    print(f"\n{app}, exported to {path}")

@@ -1,0 +1,5 @@
+import sys
+
+from recurra.apps.cli import main
+
+main(["translate", *sys.argv[1:]])

@@ -1,0 +1,30 @@
+"""Translates with an exported model."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from recurra.apps.formats import Source, evaluation_source, read_pairs
+from recurra.apps.predictor import TextPredictor, reporting_skipped
+from recurra.apps.translate.scores import corpus_scores
+
+
+class Translator(TextPredictor):
+    app = "translate"
+
+    def stream(self, texts: Iterable[str], greedy: bool = False) -> Iterator[dict[str, Any]]:
+        """Each answer has `translation`, and `score`: the geometric mean of its pieces' probabilities."""
+        rows = self.export.map_texts("greedy" if greedy else "serving_default", texts)
+        return ({name: row[name] for name in ("translation", "score")} for row in rows)
+
+    def evaluate(
+        self, data: Source, target: Source | None = None, greedy: bool = False, **options: Any
+    ) -> dict[str, Any]:
+        """BLEU and chrF on pairs. `options` are `source_column`, `target_column` and `encoding`."""
+        source = evaluation_source(data)
+        pairs = list(
+            reporting_skipped(lambda skipped: read_pairs(source, target, skipped=skipped, **options))
+        )
+        translations = [
+            answer["translation"] for answer in self.stream((pair.source for pair in pairs), greedy)
+        ]
+        return {"sentences": len(pairs)} | corpus_scores(translations, [pair.target for pair in pairs])

@@ -1,0 +1,83 @@
+"""Trains each text app from the command line with default settings, and scores its export on the test set.
+
+python benchmarks/quality.py [CORPUS ...] [--seeds N] [--out DIR] [any option of `train`]
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from harness import DATA, print_table
+
+FIGURES = {
+    "classify": ["accuracy", "macro_f1", "calibration_error"],
+    "tag": ["accuracy", "unseen_accuracy", "raw_token_f1", "raw_tag_f1", "span_f1"],
+    "translate": ["bleu", "chrf"],
+}
+CORPORA = {  # app, the files of a split, and whether there is a dev split
+    "banking77": ("classify", ["{}.csv"], False),
+    "trec": ("classify", ["{}.tsv"], False),
+    "waimai": ("classify", ["{}.csv"], False),
+    "imdb": ("classify", ["{}.csv.gz"], False),
+    "sst": ("classify", ["{}.txt"], True),
+    "ud_en_ewt": ("tag", ["{}.conllu*"], True),
+    "ud_hu_szeged": ("tag", ["{}.conllu"], True),
+    "ud_vi_vtb": ("tag", ["{}.conllu"], True),
+    "ud_zh_gsd": ("tag", ["{}.conllu"], True),
+    "wnut17": ("tag", ["{}.conll"], True),
+    "multi30k": ("translate", ["{}.en", "{}.de"], True),
+    "tatoeba_en_zh": ("translate", ["{}.tsv"], True),
+}
+
+
+def recurra(*arguments):
+    """Returns what the command printed, its seconds, and its peak memory in GiB."""
+    start = time.perf_counter()
+    command = [sys.executable, "-m", "recurra.apps", *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"Failed: {' '.join(command)}")
+    return output, time.perf_counter() - start, usage.ru_maxrss / 2**20
+
+
+def measure(corpus, data, out, seed, options):
+    app, patterns, has_dev = CORPORA[corpus]
+
+    def files(split):
+        return [next((data / corpus).glob(pattern.format(split))) for pattern in patterns]
+
+    dev = [part for file in files("dev") for part in ("--dev", file)] if has_dev else []
+    _, seconds, memory = recurra(app, "train", *files("train"), *dev, "--out", out, "--seed", seed, *options)
+    figures = json.loads(recurra(app, "evaluate", out, *files("test"), "--json")[0])
+    scale = 1 if app == "translate" else 100
+    return {name: scale * figures[name] for name in FIGURES[app] if name in figures} | {
+        "seconds": seconds,
+        "GiB": memory,
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("corpora", nargs="*", default=list(CORPORA))
+    parser.add_argument("--seeds", type=int, default=1, help="report the mean of this many")
+    parser.add_argument("--data", type=Path, default=DATA)
+    parser.add_argument("--out", type=Path, help="keep the exports here")
+    arguments, options = parser.parse_known_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        for corpus in arguments.corpora:
+            out = (arguments.out or Path(scratch)) / corpus
+            runs = [measure(corpus, arguments.data, out, seed, options) for seed in range(arguments.seeds)]
+            means = [f"{statistics.fmean(run[name] for run in runs):.2f}" for name in runs[0]]
+            print_table(["corpus", *runs[0]], [[corpus, *means]])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,22 @@
+import io
+import sys
+
+import pytest
+from recurra.apps.cli import main
+
+
+@pytest.fixture
+def recurra(capsys, monkeypatch):
+    """Runs the command line in this process, and returns what it printed. A failure raises `SystemExit`."""
+
+    def run(*arguments, stdin=""):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
+        capsys.readouterr()
+        try:
+            main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            if stop.code:
+                raise
+        return capsys.readouterr().out
+
+    return run

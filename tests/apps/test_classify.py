@@ -1,0 +1,167 @@
+import json
+import random
+
+import numpy as np
+import pandas as pd
+import pytest
+import tensorflow as tf
+from exports import assert_portable
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from recurra.apps import classify, samples
+from recurra.apps.classify import brackets
+from recurra.apps.classify.calibration import fit_mix
+from recurra.apps.classify.scores import Scores, answer
+from recurra.apps.errors import UserError
+from recurra.apps.formats import LabelledText
+from recurra.apps.text import normalise
+from recurra.layers.trees import parse_brackets
+from scipy.special import softmax
+
+QUICK = {"units": 16, "epochs": 3, "batch_size": 16}
+WORDS = {"01": "apple", "NA": "<b>engine", "5": "河流"}
+
+
+def rows(labels=WORDS, count=40):
+    rng = random.Random(0)
+    return [
+        (f"{rng.choice(['a', 'the', 'one'])} {WORDS.get(k, k)} {n}", k) for n in range(count) for k in labels
+    ]
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return classify.train(
+        pd.DataFrame(rows(), columns=["Text", "Label"]), out=tmp_path_factory.mktemp("m"), **QUICK
+    )
+
+
+@pytest.fixture(scope="module")
+def multi_label(tmp_path_factory):
+    data = [
+        {"text": f"{a} and {b}", "labels": [x, y]}
+        for (a, x), (b, y) in zip(rows(), rows()[::-1], strict=True)
+    ]
+    options = {"cell": "keras-gru", "pooling": "attention", "multi_label": True}
+    return classify.train(data, out=tmp_path_factory.mktemp("multi"), **options, **QUICK)
+
+
+@pytest.fixture(scope="module")
+def trees(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trees")
+    phrases = {"(1 good)": 1, "(0 bad)": 0, "(0 (2 not) (1 good))": 0, "(1 (2 not) (0 bad))": 1}
+    lines = [f"({k} (2 (2 film) (2 {n})) {phrase})" for n in range(30) for phrase, k in phrases.items()]
+    (folder / "trees.txt").write_text("\n".join(lines))
+    return classify.train(
+        folder / "trees.txt", out=folder, units=16, epochs=15, batch_size=8, learning_rate=0.02
+    )
+
+
+def test_labels_come_back_as_written(model):
+    assert [a["label"] for a in model.predict(["my apple", "<B>ENGINE", "一条河流"])] == ["01", "NA", "5"]
+    assert sum(model.predict("")["probabilities"].values()) == pytest.approx(1)
+
+
+def test_the_end_of_a_long_document_is_read(model):
+    filler = "the one " * 3000
+    assert [a["label"] for a in model.predict([filler + "apple " * 40, filler + "河流 " * 40])] == ["01", "5"]
+
+
+def test_exports_are_portable(model, multi_label, trees):
+    assert_portable([model.path, multi_label.path, trees.path])
+
+
+def test_the_report_keeps_markup_as_text(model):
+    report = (model.path.parent / "run/report.html").read_text("utf-8")
+    assert "Confusions" in report and "<b>engine" not in report
+
+
+def test_predict_and_evaluate_commands(model, recurra, tmp_path):
+    lines = recurra("classify", "predict", model.path.parent, stdin="apple\n\n河流\n").splitlines()
+    assert len(lines) == 3 and lines[0].startswith("01\t") and lines[2].startswith("5\t")
+    (tmp_path / "test.csv").write_text("label;text\n01;an apple\nnew;an apple\n")
+    figures = json.loads(recurra("classify", "evaluate", model.path, tmp_path / "test.csv", "--json"))
+    assert (figures["accuracy"], figures["per_class"]["01"]["precision"]) == (0.5, 0.5)
+    assert "majority_baseline" in recurra("classify", "evaluate", model.path, tmp_path / "test.csv")
+
+
+def test_multi_label(multi_label):
+    assert multi_label.predict("the apple 3 and a 河流 7")["labels"] == ["01", "5"]
+
+
+def test_trees_compose_and_take_plain_text(trees):
+    texts = [
+        "(2 (2 (2 film) (2 1)) (2 (2 not) (2 good)))",
+        "film 1 not bad",
+        "(" * 4 + " unbalanced",
+        "(2 " * 5000 + "x" + ")" * 5000,
+    ]
+    answers = trees.predict(texts)
+    assert [a["label"] for a in answers[:2]] == ["0", "1"] and all(0 < a["score"] <= 1 for a in answers)
+
+
+def test_training_on_from_a_model_adds_labels(model, tmp_path):
+    later = classify.train(
+        rows(["01", "zebra"]), start_from=model.path, out=tmp_path, epochs=3, batch_size=16
+    )
+    assert list(later.predict("x")["probabilities"]) == ["01", "5", "NA", "zebra"]
+    assert later.predict("a zebra")["label"] == "zebra"
+    with pytest.raises(UserError, match="--units cannot change"):
+        classify.train(rows(), start_from=model.path, out=tmp_path, units=8)
+
+
+def test_compare(recurra):
+    options = ["--cell", "JANET", "--cell", "peephole", "--epochs", 1, "--units", 8, "--pooling", "last"]
+    table = json.loads(recurra("classify", "compare", samples.path("classify.tsv"), *options, "--json"))[
+        "cell"
+    ]
+    assert list(table) == ["janet", "peephole-lstm"]
+    assert all(row["accuracy"] > 0.5 and row["latency_ms"] > 0 < row["size_mb"] for row in table.values())
+
+
+def test_one_class_is_refused(tmp_path):
+    with pytest.raises(UserError, match="two classes"):
+        classify.train(rows(["01"]), out=tmp_path)
+
+
+def test_scores():
+    scores = Scores()
+    for true, p in [("a", 0.95), ("a", 0.95), ("b", 0.95), ("b", 0.35)]:
+        scores.add(LabelledText("", (true,), None), answer({"a": p, "b": 1 - p}, False))
+    expected = {"accuracy": 0.75, "macro_f1": (0.8 + 2 / 3) / 2, "calibration_error": (0.85 + 0.35) / 4}
+    assert scores.summary() == pytest.approx(expected | {"majority_baseline": 0.5})
+
+
+def test_the_mix_recovers_true_weights():
+    rng = np.random.default_rng(0)
+    recurrent, linear = rng.normal(size=(2, 4000, 3))
+    targets = rng.multinomial(1, softmax(2 * recurrent + 0.5 * linear, axis=1)) > 0
+    assert fit_mix(recurrent, linear, targets, False)[:2] == pytest.approx([2, 0.5], abs=0.15)
+
+
+def bracket(children):
+    return st.tuples(st.sampled_from(["1 ", "NP\t", "x "]), st.lists(children, min_size=1, max_size=3)).map(
+        lambda parts: f"({parts[0]}{' '.join(parts[1])})"
+    )
+
+
+TREES = bracket(
+    st.recursive(st.sampled_from(["a", "é\xa0b", "(2 word)", "( 3  spaced )"]), bracket, max_leaves=8)
+)
+
+
+@settings(max_examples=30, derandomize=True, deadline=None)
+@given(st.lists(TREES, min_size=1, max_size=3))
+def test_the_graph_reads_trees_as_python_does(texts):
+    words, parents, counts = (t.numpy().tolist() for t in brackets.parse(tf.constant(texts)))
+    expected = [parse_brackets(text) for text in texts]
+    assert brackets.is_tree(tf.constant(texts)).numpy().all() and counts == [len(tree) for tree in expected]
+    assert parents == [parent for tree in expected for parent in tree.parents]
+    assert words == [(word or "").encode() for tree in expected for word in tree.words]
+
+
+def test_plain_text_becomes_a_balanced_tree():
+    texts = tf.constant(["a b c d e", "(a) (b)", "(2 (2 a)", "(2 a))", "(a)", "x"])
+    assert not brackets.is_tree(texts).numpy().any()
+    made = brackets.balanced(normalise(texts))
+    assert made.numpy()[0] == b"(_ (_ (_ a b) (_ c d)) e)" and made.numpy()[-1] == b"x"
