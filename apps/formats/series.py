@@ -1,6 +1,7 @@
 """Measurements over time, read whole onto a regular grid."""
 
 from array import array
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -31,11 +32,16 @@ class Series:
     start: float = 1.0  # without dates, the time of the first row
 
     def next_times(self, count: int) -> list[str]:
-        """The times of the `count` steps after the last: ISO dates, or numbers where there are no dates."""
+        """The times of the `count` steps after the last."""
+        return self.times_at(range(len(self.values), len(self.values) + count))
+
+    def times_at(self, rows: Iterable[int]) -> list[str]:
+        """ISO dates, or numbers where there are no dates. A row may lie past the last."""
         if self.times is None:
-            return [f"{self.start + (len(self.values) + i) * self.step:.12g}" for i in range(count)]
+            return [f"{self.start + row * self.step:.12g}" for row in rows]
         # Months count from the first row: the 30th, moved on from February, would stay the 28th.
-        times = [self.times[0] + (len(self.times) + i) * self.step for i in range(count)]
+        first = self.times[0]
+        times = [first + int(row) * self.step for row in rows]
         if self.times.is_normalized and self.times.tz is None and all(t == t.normalize() for t in times):
             return [time.date().isoformat() for time in times]
         return [time.isoformat(sep=" ") for time in times]

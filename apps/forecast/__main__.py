@@ -1,0 +1,5 @@
+import sys
+
+from recurra.apps.cli import main
+
+main(["forecast", *sys.argv[1:]])

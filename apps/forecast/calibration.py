@@ -1,0 +1,37 @@
+"""What is fitted after the network: the blend of forecasts, the interval's width and a floor."""
+
+import itertools
+
+import numpy as np
+
+COVERAGE = 0.8
+BLEND_PARTS = 20
+LEAST_ZEROS = 0.01
+
+
+def best_blend(forecasts: np.ndarray, truth: np.ndarray, trials: float) -> np.ndarray:
+    """Shares that add up to 1, for the least squared error of `forecasts` [members, ...].
+
+    The fewer the independent `trials` behind them, the closer to equal the shares are kept.
+    """
+    errors = (forecasts - truth)[:, ~np.isnan(truth)].astype(float)
+    products = errors @ errors.T
+    products += np.eye(len(errors)) * products.diagonal().min() / trials
+    grid = np.array(list(itertools.product(range(BLEND_PARTS + 1), repeat=len(errors))))
+    shares = grid[grid.sum(axis=1) == BLEND_PARTS] / BLEND_PARTS
+    return shares[np.einsum("si,ij,sj->s", shares, products, shares).argmin()]
+
+
+def best_stretch(forecast: np.ndarray, below: np.ndarray, above: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """For each target, the factor at which the interval holds `COVERAGE` of the truth (split conformal)."""
+    needed = np.abs(truth - forecast) / np.maximum(np.where(truth < forecast, below, above), 1e-9)
+    level = min(1.0, COVERAGE * (1 + 1 / len(truth)))
+    known = (column[~np.isnan(column)] for column in needed.reshape(-1, truth.shape[-1]).T)
+    return np.array([np.quantile(column, level) if len(column) else 1.0 for column in known])
+
+
+def floors(train: np.ndarray) -> np.ndarray:
+    """A column that often rests at zero and hardly goes below, such as power or sales, stays above its least."""
+    least = np.nanmin(train, axis=0)
+    rests = (train == 0).sum(axis=0) >= np.maximum(LEAST_ZEROS * (~np.isnan(train)).sum(axis=0), 3)
+    return np.where(rests & (least >= -0.01 * np.nanstd(train, axis=0)), least, np.finfo("float32").min)

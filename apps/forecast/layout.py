@@ -1,0 +1,120 @@
+"""What a model reads and forecasts: its columns, their scales, and how far it looks back and ahead."""
+
+import dataclasses
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from recurra.apps.errors import UserError
+from recurra.apps.forecast.seasons import describe_step, step_seconds
+from recurra.apps.formats import Series, Skipped, Source, read_series
+from recurra.apps.formats.header import fold
+
+MOST_STEPS = 5000  # of a horizon or a look-back
+LARGEST_VALUE = 1e30  # leaves room in the float32 that an export takes
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """It is kept in the model's config and in the export's metadata.
+
+    Attributes:
+        season: The steps in the cycle that seasonal naive repeats, or 1.
+        step_seconds: The length of a step, where the data has dates.
+        mean: Of each column, over the training rows. So is `deviation`.
+    """
+
+    columns: list[str]
+    targets: list[str]
+    lookback: int
+    horizon: int
+    season: int
+    step_seconds: float | None
+    mean: list[float]
+    deviation: list[float]
+
+    @classmethod
+    def of(cls, config: Mapping[str, Any]) -> Self:
+        return cls(**{field.name: config[field.name] for field in dataclasses.fields(cls)})
+
+    @property
+    def steps(self) -> int:
+        """The rows in a forecast. At horizon 0 there is one: the last row of the history."""
+        return max(self.horizon, 1)
+
+    @property
+    def target_places(self) -> list[int]:
+        return [self.columns.index(name) for name in self.targets]
+
+    @property
+    def visible(self) -> np.ndarray:
+        """Which columns the model may read."""
+        return np.array([self.horizon > 0 or name not in self.targets for name in self.columns])
+
+    def standardised(self, values: np.ndarray) -> np.ndarray:
+        return (values - self.mean) / self.deviation
+
+    def values_of(self, series: Series, need_targets: bool = True) -> np.ndarray:
+        """[rows, columns] in the model's order, whatever the order in the file."""
+        found = step_seconds(series)
+        if found and self.step_seconds and len(series.values) > 1 and found != self.step_seconds:
+            raise UserError(
+                f"The rows are {describe_step(found)} apart, and the model's are "
+                f"{describe_step(self.step_seconds)} apart."
+            )
+        values = np.full((len(series.values), len(self.columns)), np.nan)
+        for place, name in enumerate(self.columns):
+            if need_targets or self.visible[place]:
+                values[:, place] = series.values[:, find_column(series.names, name, "The model")]
+        return values
+
+
+def read(source: Source, **reading: Any) -> Series:
+    """`read_series`, which also says what it left out."""
+    skipped = Skipped()
+    series = read_series(source, skipped=skipped, **reading)
+    if skipped.total:
+        logging.getLogger("recurra").warning(skipped.summary())
+    for name, largest in zip(series.names, np.nanmax(np.abs(series.values), axis=0), strict=True):
+        if largest > LARGEST_VALUE:
+            raise UserError(
+                f"The column {name!r} holds {largest:g}, and the limit is {LARGEST_VALUE:g}. "
+                "If that marks a missing value, leave the cell empty."
+            )
+    return series
+
+
+def find_column(names: Sequence[str], wanted: str, asker: str) -> int:
+    """By its name as written, or else in any letter case."""
+    places = [i for i, name in enumerate(names) if name == wanted]
+    places = places or [i for i, name in enumerate(names) if fold(name) == fold(wanted)]
+    if len(places) != 1:
+        listing = ", ".join(map(repr, names))
+        raise UserError(f"{asker} needs a column of numbers named {wanted!r}. The data has {listing}.")
+    return places[0]
+
+
+def choose_columns(
+    names: Sequence[str], targets: Sequence[str], inputs: Sequence[str], horizon: int
+) -> tuple[list[str], list[str]]:
+    """The columns in use, in the file's order, and the targets, in the user's."""
+    read = [names[find_column(names, name, "--input")] for name in inputs]
+    wanted = [names[find_column(names, name, "--target")] for name in targets]
+    wanted = list(dict.fromkeys(wanted)) or [name for name in names if name not in read]
+    columns = [name for name in names if not read or name in read or name in wanted]
+    if not wanted:
+        raise UserError("Every column is an --input. Name the one to forecast with --target.")
+    if horizon == 0 and len(wanted) == len(columns):
+        raise UserError("--horizon 0 estimates each --target from the other columns, and there are none.")
+    return columns, wanted
+
+
+def as_names(given: str | Sequence[str] | None) -> list[str]:
+    return [given] if isinstance(given, str) else [str(name) for name in (() if given is None else given)]
+
+
+def check_steps(option: str, value: Any, least: int) -> int:
+    if not isinstance(value, int | np.integer) or not least <= value <= MOST_STEPS:
+        raise UserError(f"{option} must be a whole number from {least} to {MOST_STEPS}. Got {value!r}.")
+    return int(value)
