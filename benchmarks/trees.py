@@ -101,7 +101,7 @@ def milliseconds(library: str, data: list[list[Any]]) -> list[float]:
         prepare, step = {"recurra": recurra_trainer, "torch": torch_trainer}[library](units)
         batches = [prepare((np.int32(p), np.int32(y), np.bool_(mask))) for p, y, mask in listed]
         seconds = median_seconds(partial(run_all, step, batches), least=5)
-        times.append(1000 * seconds / BATCHES)
+        times.append(1000 * seconds / len(batches))
     return times
 
 

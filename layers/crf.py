@@ -11,7 +11,7 @@ import keras
 import numpy as np
 from keras import ops
 from recurra.layers.engine.primitives import scan, take_rows
-from recurra.layers.typing import Shape, Tensor
+from recurra.layers.typing import Tensor
 
 FORBIDDEN = -1e9  # finite, so that no difference of scores is NaN
 _UNDERFLOW = -70.0  # a log-probability below this is near the end of float32's range
@@ -103,7 +103,7 @@ class CRF(keras.layers.Layer):
         """The likeliest tags [batch, steps], 0 at masked steps, and their unnormalised score [batch]."""
         emissions, mask = self._bounded(ops.stop_gradient(ops.convert_to_tensor(emissions)), mask)
         into = ops.stop_gradient(ops.transpose(self._matrix()))  # [to, from]
-        emissions, mask = ops.transpose(emissions, (1, 0, 2)), _time_major(mask)
+        emissions, mask = ops.transpose(emissions, (1, 0, 2)), _transposed(mask)
 
         def extend(best: Tensor, now: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
             return ops.where(now[1][:, None], ops.max(best[:, None] + into, axis=2) + now[0], best), best
@@ -114,7 +114,8 @@ class CRF(keras.layers.Layer):
 
         best, before = scan(extend, emissions[-1], (emissions, mask))
         _, tags = scan(trace_back, ops.zeros_like(mask[0], "int32"), (before, mask), reverse=True)
-        return ops.transpose(ops.where(mask, tags - 1, 0)[:-1]), best[:, 0]
+        tags = ops.transpose(ops.where(mask, ops.cast(tags - 1, "float32"), 0)[:-1])
+        return ops.cast(tags, "int32"), best[:, 0]
 
     def _matrix(self) -> Tensor:
         first_row = ops.pad(ops.convert_to_tensor(self.start), ((1, 0),))[None]
@@ -139,8 +140,7 @@ class CRF(keras.layers.Layer):
         }
 
     def compute_output_spec(self, emissions: Any, *args: Any, **kwargs: Any) -> keras.KerasTensor:
-        shape: Shape = emissions.shape[:2]
-        return keras.KerasTensor(shape, "int32")
+        return keras.KerasTensor(emissions.shape[:2], "int32")
 
     def get_config(self) -> dict[str, Any]:
         constraints = {name: part.tolist() for name, part in self._allowed_parts().items() if not part.all()}
@@ -207,7 +207,7 @@ def _forward_backward(
     matrices = ops.stack([matrix, ops.transpose(matrix)])
     factors = ops.exp(matrices)
     inputs = both_ways(ops.transpose(emissions, (1, 0, 2)))
-    real = both_ways(ops.transpose(ops.cast(mask, emissions.dtype)))[..., None]
+    real = both_ways(ops.cast(_transposed(mask), "float32"))[..., None]
     _, (beliefs, messages) = scan(advance, (inputs[-1], inputs[-1]), (inputs, real))
 
     ways_in = ops.einsum(
@@ -237,5 +237,6 @@ def _previous(tags: Tensor, mask: Tensor) -> Tensor:
     return take_rows(packed, ops.maximum(place - 1, 0))
 
 
-def _time_major(mask: Tensor) -> Tensor:
-    return ops.transpose(ops.cast(mask, "float32")) > 0  # oneDNN complains of transposing bools
+def _transposed(mask: Tensor) -> Tensor:
+    """By way of floats: oneDNN logs an error when it transposes anything else."""
+    return ops.transpose(ops.where(mask, 1.0, 0.0)) > 0

@@ -39,10 +39,11 @@ def run_levels(
         ops.reshape(matrix, matrix.shape) for matrix in matrices
     ]  # a custom gradient takes no variable
     terms = [ops.reshape(term, ops.shape(term)) for term in terms]
-    arguments = [[ops.pad(state, padding) for state in leaf_states], terms, matrices]
+    tables = [ops.pad(state, padding) for state in leaf_states]
     # A TensorFlow export holds no custom gradient. PyTorch's autograd needs none.
     if keras.backend.backend() == "torch" or (has_dynamic_shapes() and not training):
-        return _forward(schedule, combine, *arguments, [])[0][0]
+        return _forward(schedule, combine, tables, terms, matrices, [])[0][0]
+    arguments = [tables, terms, matrices]
 
     @ops.custom_gradient
     def run(*flat: Tensor) -> tuple[Tensor, Callable[[Tensor], Any]]:

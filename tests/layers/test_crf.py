@@ -5,6 +5,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from exports import assert_core_ops_only
 from recurra.layers.crf import CRF, span_constraints
 from scipy.special import log_softmax
 
@@ -85,20 +86,23 @@ def test_a_graph_takes_any_length_in_full_precision():
     assert run(np.zeros((2, 0, 3), "float32"))[0].shape == (2, 0)
 
 
-@pytest.mark.parametrize("jit_compile", [False, True])
-def test_fit_learns_what_only_transitions_can_tell(jit_compile, tmp_path):
+def test_fit_learns_what_only_transitions_can_tell(tmp_path):
     words = np.array([[1, 1, 1, 1, 1], [0, 1, 1, 0, 1]])
     tags = np.array([[1, 2, 0, 1, 2], [0, 1, 2, 0, 0]])
     word_input, tag_input = keras.Input((None,), dtype="int32"), keras.Input((None,), dtype="int32")
     emissions, crf = keras.layers.Embedding(2, 3, mask_zero=True)(word_input), CRF(3, **BIO)
     trainer = keras.Model([word_input, tag_input], crf(emissions, tag_input))
-    trainer.compile(keras.optimizers.SGD(0.5), jit_compile=jit_compile)
+    trainer.compile(keras.optimizers.SGD(0.5), jit_compile=True)
     losses = trainer.fit([words, tags], epochs=15, verbose=0).history["loss"]
     assert losses[-1] < losses[0] / 4
     keras.Model(word_input, crf(emissions)).save(tmp_path / "m.keras")
     loaded = keras.saving.load_model(tmp_path / "m.keras")
     np.testing.assert_array_equal(loaded(words), tags)
     np.testing.assert_array_equal(loaded.layers[-1].allowed, crf.allowed)
+    loaded.export(tmp_path / "export", verbose=False)
+    assert_core_ops_only(tmp_path / "export")
+    export = tf.saved_model.load(tmp_path / "export")
+    np.testing.assert_array_equal(export.serve(words), tags)
 
 
 @pytest.mark.parametrize(
