@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 from keras import ops
-from recurra.layers.engine.primitives import scan, take_rows
+
+from recurra.layers.engine.primitives import scan, take_rows, transposed_mask
 from recurra.layers.typing import Tensor
 
 FORBIDDEN = -1e9  # finite, so that no difference of scores is NaN
@@ -103,7 +104,7 @@ class CRF(keras.layers.Layer):
         """The likeliest tags [batch, steps], 0 at masked steps, and their unnormalised score [batch]."""
         emissions, mask = self._bounded(ops.stop_gradient(ops.convert_to_tensor(emissions)), mask)
         into = ops.stop_gradient(ops.transpose(self._matrix()))  # [to, from]
-        emissions, mask = ops.transpose(emissions, (1, 0, 2)), _transposed(mask)
+        emissions, mask = ops.transpose(emissions, (1, 0, 2)), transposed_mask(mask)
 
         def extend(best: Tensor, now: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
             return ops.where(now[1][:, None], ops.max(best[:, None] + into, axis=2) + now[0], best), best
@@ -207,7 +208,7 @@ def _forward_backward(
     matrices = ops.stack([matrix, ops.transpose(matrix)])
     factors = ops.exp(matrices)
     inputs = both_ways(ops.transpose(emissions, (1, 0, 2)))
-    real = both_ways(ops.cast(_transposed(mask), "float32"))[..., None]
+    real = both_ways(ops.cast(transposed_mask(mask), "float32"))[..., None]
     _, (beliefs, messages) = scan(advance, (inputs[-1], inputs[-1]), (inputs, real))
 
     ways_in = ops.einsum(
@@ -235,8 +236,3 @@ def _previous(tags: Tensor, mask: Tensor) -> Tensor:
     )
     packed = ops.segment_sum(ops.reshape(tags, (-1,)), ops.reshape(place, (-1,)), batch * (steps + 1))
     return take_rows(packed, ops.maximum(place - 1, 0))
-
-
-def _transposed(mask: Tensor) -> Tensor:
-    """By way of floats: oneDNN logs an error when it transposes anything else."""
-    return ops.transpose(ops.where(mask, 1.0, 0.0)) > 0

@@ -58,7 +58,7 @@ def assert_portable(folders):
         b"\xff\0 a",
         " ",
     ]
-    batches = [texts * 3, [], *([text] for text in texts)]  # a batch of over 8 takes another branch
+    batches = [texts * 3, [], *([text] for text in texts)]  # a large batch takes another branch
     requests = [(folder, "serving_default", {"text": batch}) for folder in folders for batch in batches]
     answers = iter(answer_elsewhere(requests))
     for folder in folders:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import tensorflow as tf
+
 from recurra.apps.text import Normalised, normalise, words
 from recurra.apps.text.splitting import count_rows, split
 from recurra.layers.typing import Tensor

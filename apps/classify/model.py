@@ -4,6 +4,7 @@ from typing import Any
 
 import keras
 import tensorflow as tf
+
 from recurra.apps.classify.ngrams import NgramModel
 from recurra.apps.modelling.parts import ConfiguredModel, Dropout, Embedding, Linear
 from recurra.apps.modelling.sequences import SequenceLayer, last_states

@@ -11,12 +11,13 @@ import keras
 import numpy as np
 import scipy.sparse
 import tensorflow as tf
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.svm import LinearSVC
+
 from recurra.apps.modelling.lexicon import Lexicon, commonest, hashed
 from recurra.apps.text import Normalised, words
 from recurra.apps.text.learning import batches
 from recurra.layers.typing import Tensor
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.svm import LinearSVC
 
 MOST_WEIGHTS = 4_000_000
 MOST_FEATURES = 400_000

@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
+
 from recurra.apps.classify.model import EMBEDDING_SCALE, ClassifierModel, SequenceClassifier
 from recurra.apps.classify.ngrams import choose_ngrams
 from recurra.apps.classify.task import ClassifyTask, Corpus, SequenceTask
@@ -18,6 +19,7 @@ from recurra.apps.training.settings import Settings
 from recurra.apps.training.store import ExampleStore
 
 POOLINGS = ("max", "mean", "last", "attention")
+EMBEDDING_WIDTH = 128
 MOST_CLASSES = 10_000
 SAMPLE_TEXTS, SAMPLE_BYTES = 50_000, 40 * 2**20
 
@@ -103,7 +105,10 @@ def _new_model(
             Subwords.learn(texts, int(np.clip(4 * characters**0.5, 500, 20_000)), lowercase=True),
             None,
         )
-    config |= {"subwords": subwords.to_config(), "embedding_width": 128 if table is None else table.shape[1]}
+    config |= {
+        "subwords": subwords.to_config(),
+        "embedding_width": EMBEDDING_WIDTH if table is None else table.shape[1],
+    }
     if trees:
         binary = all(len(children) <= 2 for tree in trees for children in tree.children)
         shape = model_shape(settings, units=128, layers=1, dropout=0.4) | {"cell": "tree-lstm"}

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+
 from recurra.apps.classify.calibration import fit_mix
 from recurra.apps.classify.scores import Scores, answer
 from recurra.apps.formats import LabelledText
@@ -145,8 +146,8 @@ class SequenceTask(ClassifyTask):
         tokens = max(int(self.train.sizes.sum()), 1)
         rows = int(np.clip(len(self.train) // 100, 8, 64 if tokens < 100 * len(self.train) else 32))
         self.recipe = Recipe(
-            epochs=int(np.clip(round(6000 / tokens**0.5), 3, 20)),
-            learning_rate=4e-3,
+            epochs=int(np.clip(round(5000 / tokens**0.5), 3, 20)),
+            learning_rate=6e-3 if pretrained else 1e-2,
             batch_tokens=max(rows * tokens // len(self.train), 1),
             rate_factors={"embedding": 0.1 if pretrained else 2.0},
             averaging=0.3,

@@ -4,6 +4,7 @@ from typing import Any
 
 import keras
 import tensorflow as tf
+
 from recurra.apps.classify import brackets
 from recurra.apps.classify.model import ClassifierModel
 from recurra.apps.modelling.parts import Linear

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+
 from recurra.apps.classify.task import ClassifyTask, Corpus
 from recurra.apps.formats import LabelledText
 from recurra.apps.modelling.batching import padded
@@ -20,10 +21,10 @@ class TreeTask(ClassifyTask):
         self.batch_signature = [flat, padded, padded, flat, padded]
         nodes = int(self.train.sizes.sum())
         self.recipe = Recipe(
-            epochs=int(np.clip(round(6000 / nodes**0.5), 3, 20)),
-            learning_rate=3e-3,
-            batch_size=int(np.clip(len(self.train) // 100, 8, 64)),
-            rate_factors={"embedding": 0.5 if model.config["pretrained"] else 2.0},
+            epochs=int(np.clip(round(4000 / nodes**0.5), 3, 20)),
+            learning_rate=8e-3,
+            batch_size=int(np.clip(len(self.train) // 100, 8, 32)),
+            rate_factors={"embedding": 0.25 if model.config["pretrained"] else 2.0},
             averaging=0.3,
             export_seconds=10,
         )

@@ -3,7 +3,14 @@
 from collections.abc import Sequence
 
 import numpy as np
+
 from recurra.apps.text import Subwords
+from recurra.layers.engine.lanes import CHUNK_SLOTS
+
+
+def filling_batch(tokens: float) -> int:
+    """About `tokens`, up to 2,000, and a little under whole chunks of the engine: a part of one costs as much."""
+    return int(0.9 * CHUNK_SLOTS * np.clip(round(tokens / CHUNK_SLOTS), 1, 8))
 
 
 def padded(rows: Sequence[np.ndarray], fill: int = 0) -> tuple[np.ndarray, np.ndarray]:

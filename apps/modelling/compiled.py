@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
+
 from recurra.layers.typing import Tensor
 
 ROW_STEP = 128

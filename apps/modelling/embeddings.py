@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+
 from recurra.apps.text import Subwords
 
 WIDEST_TABLE = 384

@@ -1,10 +1,13 @@
 """Numbers the features that training saw. It holds their hashes, so it is saved like any weight."""
 
+from functools import cached_property
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
+
+from recurra.apps.modelling.exporting import is_exporting
 from recurra.layers.typing import Tensor
 
 _LAST = np.iinfo(np.int64).max
@@ -33,7 +36,18 @@ class Lexicon(keras.layers.Layer):
         )
 
     def call(self, hashes: Tensor) -> Tensor:
+        if is_exporting():
+            return self._table.lookup(hashes)
         keys, flat = self.keys.value.read_value(), tf.reshape(hashes, [-1])
         places = tf.raw_ops.LowerBound(sorted_inputs=keys[None], values=flat[None])[0]
         ids = tf.where(tf.gather(keys, places) == flat, places + 1, 0)
         return tf.ensure_shape(tf.reshape(ids, tf.shape(hashes)), hashes.shape)
+
+    @cached_property
+    def _table(self) -> tf.lookup.StaticHashTable:
+        """Several times faster than the search, but it cannot change."""
+        with tf.init_scope():
+            keys, first = np.unique(self.keys.numpy(), return_index=True)
+            return tf.lookup.StaticHashTable(
+                tf.lookup.KeyValueTensorInitializer(keys, first.astype("int32") + 1), 0
+            )

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import keras
 import tensorflow as tf
+
 from recurra.layers.typing import Tensor
 
 MASKS = 61
@@ -31,7 +32,8 @@ class Dropout(keras.layers.Layer):
 
     def __init__(self, rate: float, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.rate, self.seed_generator, self.built = rate, keras.random.SeedGenerator(), True
+        self.rate, self.seed_generator = rate, keras.random.SeedGenerator()
+        self.supports_masking = self.built = True
 
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
         if not (training and self.rate):
@@ -49,7 +51,7 @@ class Linear(keras.layers.Layer):
         super().__init__(**kwargs)
         self.kernel = self.add_weight((inputs, outputs), "glorot_uniform", name="kernel")
         self.bias = self.add_weight((outputs,), "zeros", name="bias")
-        self.built = True
+        self.supports_masking = self.built = True
 
     def call(self, inputs: Tensor) -> Tensor:
         outputs = tf.nn.bias_add(

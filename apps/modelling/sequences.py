@@ -1,29 +1,17 @@
 """Any `--cell`, over padded batches, in one direction or two."""
 
-import contextlib
-import contextvars
-from collections.abc import Iterator
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
+
 from recurra import layers
 from recurra.apps.modelling.cells import STOCK_CELLS, plain
+from recurra.apps.modelling.exporting import is_exporting
 from recurra.layers.typing import Shape, State, Tensor
 
-MOST_FUSED_ROWS = 8  # in larger batches, the engine's inference loop is faster
-_exporting = contextvars.ContextVar("exporting", default=False)
-
-
-@contextlib.contextmanager
-def exporting() -> Iterator[None]:
-    """What is traced inside may copy the weights as they are now, and use ops that only a CPU has."""
-    token = _exporting.set(True)
-    try:
-        yield
-    finally:
-        _exporting.reset(token)
+MOST_FUSED_ROWS = 3  # in larger batches, the engine's inference loop is faster
 
 
 def layer_class(cell: str) -> Any:
@@ -53,7 +41,7 @@ class SequenceLayer(keras.layers.Layer):
             # Stock layers warn that they drop the mask unless they are called directly.
             return self.layer.call(inputs, initial_state=initial_state, mask=mask, training=training)
 
-        if not (_exporting.get() and self.fusable and initial_state is None):
+        if not (is_exporting() and self.fusable and initial_state is None):
             return scanned()
         outputs = tf.cond(tf.size(lengths) <= MOST_FUSED_ROWS, lambda: self._fused(inputs, lengths), scanned)
         # Left as it is, the branch becomes a Switch, and a session visits every op on both sides.

@@ -5,6 +5,7 @@ import sys
 from typing import Any
 
 import click
+
 from recurra.apps import console
 from recurra.apps import tag as app
 from recurra.apps.compare import compare as compare_cells

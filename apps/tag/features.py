@@ -5,6 +5,7 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
+
 from recurra.apps.modelling.lexicon import Lexicon, commonest, hashed
 from recurra.apps.modelling.parts import Embedding
 from recurra.layers.typing import Tensor

@@ -5,6 +5,7 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
+
 from recurra.apps.modelling.parts import ConfiguredModel, Dropout, Linear, Padding
 from recurra.apps.modelling.sequences import SequenceLayer
 from recurra.apps.tag.segmenter import Segmenter
@@ -21,7 +22,7 @@ class TagModel(ConfiguredModel):
         super().__init__(config)
         tags, two_way = config["tags"], not config["one_way"]
         self.segmenter = Segmenter(config["cell"], **config["segmenter"])
-        self.words = WordEncoder(config["cell"], **config["word_encoder"])
+        self.words = WordEncoder(**config["word_encoder"])
         self.dropout = Dropout(config["dropout"])
         self.encoder = [
             SequenceLayer(config["cell"], config["units"], two_way) for _ in range(config["layers"])
@@ -44,7 +45,7 @@ class TagModel(ConfiguredModel):
         """[batch, longest, tags], from flat tokens."""
         distinct, which = tf.unique(tokens)
         layout = Padding(lengths)
-        vectors = tf.gather(self.words(distinct, training=training), layout.spread(which))
+        vectors = layout.spread(tf.gather(self.words(distinct, training=training), which))
         return self.encode(vectors, lambda layer, x: layer(x, lengths, training=training), training), layout
 
     def best_tags(self, tokens: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,11 +1,11 @@
 """From tagged sentences to a tagger that is ready to train."""
 
-import os
 from collections import Counter
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+
 from recurra.apps.errors import UserError
 from recurra.apps.formats import Source, TaggedSentence, read_tagged
 from recurra.apps.modelling.embeddings import pretrained_table
@@ -80,9 +80,9 @@ def _new_model(settings: Settings, sample: list[TaggedSentence], config: dict[st
     texts = [as_typed(sample[i], rng)[0] for i in rng.permutation(len(sample))]
     texts = texts[: 1 + np.searchsorted(np.cumsum([len(text) for text in texts]), SAMPLE_LETTERS)]
     letters = letters_of(tf.constant(texts)).features
-    of_letters = FeatureCounts(letters, np.ones(len(letters)))
+    of_letters = FeatureCounts(letters, np.ones(len(letters)), least=2)
 
-    words: dict[str, Any] = {"features": len(of_words.keys), "character_units": int(os.environ.get("CH", 0))}
+    words: dict[str, Any] = {"features": len(of_words.keys)}
     if settings.pretrained:
         subwords, table = pretrained_table(settings.pretrained, [" ".join(s.tokens) for s in sample])
         words |= {"subwords": subwords.to_config(), "table_width": table.shape[1]}

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
+
 from recurra.apps.modelling.parts import Dropout, Linear, Padding
 from recurra.apps.modelling.sequences import SequenceLayer
 from recurra.apps.tag.features import FeatureEmbedding, shape
@@ -12,13 +13,14 @@ from recurra.apps.text.splitting import count_rows
 from recurra.layers.typing import Tensor
 
 WIDTH, UNITS = 32, 32
+LONGEST_RUN = 24  # bytes
 _MARK = r"[\pM\x{1160}-\x{11ff}\x{200d}]"  # with Hangul's vowels and finals, which compose as marks do
 
 
 class Letters(NamedTuple):
     """A batch's characters, flat. Each includes the marks that follow it, and white space is left out."""
 
-    features: Tensor  # [letters, 4] strings
+    features: Tensor  # [letters, 6] strings
     rows: Tensor
     counts: Tensor  # [batch]
     start: Tensor  # in the row, counting code points
@@ -66,6 +68,7 @@ def letters_of(text: Tensor) -> Letters:
     before = tf.where(opens_row, "", _previous(letter, ""))
     after = tf.where(_next(opens_row, True), "", _next(letter, ""))
     features = [letter, before + letter, letter + after, space + tf.gather(shape(distinct, False), which)]
+    features += _run_features(letter, after_space, opens_row)
     origin = tf.gather(row_starts, rows)
     return Letters(
         features=tf.stack(features, axis=1),
@@ -79,6 +82,18 @@ def letters_of(text: Tensor) -> Letters:
         after_space=after_space,
         after_break=opens_row | (breaks != _previous(breaks, 0)),
     )
+
+
+def _run_features(letter: Tensor, after_space: Tensor, opens_row: Tensor) -> list[Tensor]:
+    """At a letter that follows a space: the run up to the next space, alone and with the run before."""
+    heads = tf.where(after_space)
+    runs = tf.strings.unsorted_segment_join(
+        letter, tf.cumsum(tf.cast(after_space, tf.int32)) - 1, tf.size(heads)
+    )
+    runs = tf.ensure_shape(tf.strings.substr(runs, 0, LONGEST_RUN), [None])
+    pairs = tf.where(tf.gather_nd(opens_row, heads), "", _previous(runs, "")) + runs
+    blank = tf.fill(tf.shape(letter), "")
+    return [tf.tensor_scatter_nd_update(blank, heads, values) for values in (runs, pairs)]
 
 
 class Segmenter(keras.layers.Layer):
@@ -96,10 +111,11 @@ class Segmenter(keras.layers.Layer):
 
     def logits(self, letters: Letters, training: bool = False) -> Tensor:
         """[letters]: above 0 where a word starts."""
-        letter, before, after, kind = tf.unstack(
-            self.features(self.features.ids(letters.features), training=training), axis=1
+        vectors = self.features(self.features.ids(letters.features), training=training)
+        letter, before, after, kind, run, pair = tf.unstack(vectors, axis=1)
+        inputs = self.dropout(
+            tf.concat([letter + kind + after + run, before + pair], axis=1), training=training
         )
-        inputs = self.dropout(tf.concat([letter + kind + after, before], axis=1), training=training)
         layout = Padding(letters.counts)
         states = self.encoder(layout.spread(inputs), letters.counts, training=training)
         return layout.flatten(self.output_layer(states))[:, 0]

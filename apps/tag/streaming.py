@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+
 from recurra.apps.modelling.sequences import SequenceLayer
 from recurra.apps.serving.export import Endpoint
 from recurra.apps.tag.features import word_features

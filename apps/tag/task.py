@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+
 from recurra.apps.formats import TaggedSentence
-from recurra.apps.modelling.batching import padded
+from recurra.apps.modelling.batching import filling_batch, padded
 from recurra.apps.serving.export import Endpoint
 from recurra.apps.serving.load import Export, group_by_length
 from recurra.apps.tag.model import TagModel
@@ -24,6 +25,7 @@ from recurra.layers.typing import Tensor
 MOST_SCORED = 2000
 LETTERS_A_TOKEN = 2  # the segmenter trains on this much of a batch: where words are longer, it needs less
 SMOOTHING = 0.05
+OUTSIDE_OFFSETS, OFFSET_COST = (0, -1, -2, -3, -4), 0.003  # each step must earn its place on dev
 EXAMPLE = "This is one short example of a request."
 
 
@@ -46,9 +48,9 @@ class TagTask:
         )
         tokens = int(train.sizes.sum())
         self.recipe = Recipe(
-            epochs=int(np.clip(round(5000 / tokens**0.5), 3, 40)),
+            epochs=int(np.clip(round(5000 / tokens**0.5), 3, 25)),
             learning_rate=5e-3,
-            batch_tokens=int(np.clip(2 * tokens**0.5, 100, 1500)),
+            batch_tokens=filling_batch(2 * tokens**0.5),
             rate_factors={"embedding": 2.0},
             averaging=0.2,
             scorings=4,
@@ -95,7 +97,17 @@ class TagTask:
         return {name: value for name, value in scores.summary().items() if name in ("span_f1", "accuracy")}
 
     def finish(self) -> None:
-        """Gradient descent fits all of a tagger."""
+        """Moves the score of "O" to where dev's span F1 is best. New text has more unseen names than train."""
+        if not self.model.config["spans"]:
+            return
+        bias = self.model.output_layer.bias
+        trained, outside = bias.numpy(), np.array(self.model.config["tags"]) == "O"
+
+        def f1_at(offset: float) -> float:
+            bias.assign(trained + offset * outside)
+            return self.score()["span_f1"] + OFFSET_COST * offset
+
+        bias.assign(trained + max(OUTSIDE_OFFSETS, key=f1_at) * outside)
 
     def endpoints(self) -> dict[str, Endpoint]:
         return {

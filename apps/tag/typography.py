@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+
 from recurra.apps.formats import TaggedSentence
 
 _NO_SPACE_BEFORE = re.compile(r"[.,;:!?…%)\]}”»]+|n['’]t|['’]\w{1,2}")

@@ -1,38 +1,31 @@
-"""A vector for each word, from the word, its affixes, its characters and any pretrained table."""
+"""A vector for each word, from the word, its first and last characters, its shape and any pretrained table."""
 
 from typing import Any
 
 import keras
 import tensorflow as tf
-from recurra.apps.modelling.parts import Dropout, Embedding, Linear, Padding
-from recurra.apps.modelling.sequences import SequenceLayer, last_states
+
+from recurra.apps.modelling.parts import Dropout, Embedding, Linear
 from recurra.apps.tag.features import FeatureEmbedding, word_features
 from recurra.apps.text import Subwords, normalise
 from recurra.layers.typing import Tensor
 
 WIDTH = 64
 PRETRAINED_WIDTH = 128
-CHARACTER_ROWS, CHARACTER_WIDTH = 8191, 32
 
 
 class WordEncoder(keras.layers.Layer):
     def __init__(
         self,
-        cell: str,
         features: int,
-        character_units: int,
         subwords: dict[str, Any] | None = None,
         table_width: int = 0,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.features = FeatureEmbedding(features, WIDTH)
-        self.width = 3 * WIDTH + 2 * character_units + (PRETRAINED_WIDTH if subwords else 0)
-        self.speller = self.subwords = None
-        if character_units:
-            self.characters = Embedding(CHARACTER_ROWS, CHARACTER_WIDTH, 0.3, name="embedding")
-            self.speller = SequenceLayer(cell, character_units, two_way=True)
-            self.speller.build((None, None, CHARACTER_WIDTH))
+        self.width = 3 * WIDTH + (PRETRAINED_WIDTH if subwords else 0)
+        self.subwords = None
         if subwords:
             self.subwords = Subwords.from_config(subwords)
             # Frozen, so that words that training never saw stay comparable with those that it did.
@@ -50,14 +43,6 @@ class WordEncoder(keras.layers.Layer):
     def call(self, tokens: Tensor, training: bool = False) -> Tensor:
         words = normalise(tokens)
         parts = [self.from_ids(self.features.ids(word_features(words.text)), training)]
-        if self.speller is not None:
-            short = tf.strings.regex_replace(words.text + " ", "^(.{8}).+(.{8})$", r"\1\2")
-            splits, codes = tf.raw_ops.UnicodeDecode(input=short, input_encoding="UTF-8", Tsplits=tf.int32)
-            lengths = splits[1:] - splits[:-1]
-            states = self.speller(
-                self.characters(Padding(lengths).spread(codes % CHARACTER_ROWS)), lengths, training=training
-            )
-            parts.append(last_states(states, lengths))
         if self.subwords is not None:
             ids, counts = self.subwords.encode(words)
             owners = tf.repeat(tf.range(tf.size(counts)), counts)

@@ -10,6 +10,7 @@ from typing import Any
 import huggingface_hub
 import numpy as np
 import safetensors
+
 from recurra.apps.errors import UserError
 from recurra.apps.text.learning import WORD_START
 from recurra.apps.text.splitting import Splitter

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import sentencepiece
 import tensorflow as tf
+
 from recurra.apps.text.splitting import Splitter
 
 WORD_START = "\u2581"  # how SentencePiece writes a space

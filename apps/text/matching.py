@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 import tensorflow as tf
+
 from recurra.apps.text.splitting import split
 
 LONGEST_PIECE = 100  # bytes; a length has to fit in an ASCII character below _CUT

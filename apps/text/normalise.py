@@ -54,6 +54,8 @@ def fix_unless(pattern: str, fix: Callable[[tf.Tensor], tf.Tensor], text: tf.Ten
     text = tf.convert_to_tensor(text, tf.string)
     fine = tf.strings.regex_full_match(text, pattern)
     keep, mend = _branches(fix)
+    if tf.executing_eagerly():  # where the op below would wait for ever on a machine with one core
+        return text if tf.reduce_all(fine) else mend(text, fine)
     # tf.cond is lowered to a Switch, and a session then visits every op of the branch not taken.
     [fixed] = tf.raw_ops.StatelessIf(
         cond=tf.reduce_all(fine, 0), input=[text, fine], Tout=[tf.string], then_branch=keep, else_branch=mend

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
+
 from recurra.apps.errors import UserError
 from recurra.apps.text.huggingface import read_model
 from recurra.apps.text.learning import count_words, learn_pieces, sample

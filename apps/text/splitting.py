@@ -4,6 +4,7 @@ import dataclasses
 from typing import Literal
 
 import tensorflow as tf
+
 from recurra.apps.text.normalise import Normalised, decompose, fix_unless, normalise
 
 _LETTERS = r"\pL\pN\pM\x{200c}\x{200d}"  # the two joiners are part of Persian and Indic spelling

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 import tensorflow as tf
+
 from recurra.apps.text.learning import batches, count_words, learn_pieces
 from recurra.apps.text.matching import LONGEST_PIECE, Matcher
 from recurra.apps.text.normalise import Normalised, normalise

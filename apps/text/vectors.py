@@ -6,6 +6,7 @@ from collections.abc import Container
 from pathlib import Path
 
 import numpy as np
+
 from recurra.apps.errors import UserError
 from recurra.apps.formats.sources import File
 from recurra.apps.text.splitting import Splitter

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
 from recurra.apps.errors import UserError
 from recurra.apps.training.files import FORMAT_VERSION, check_format, replacing
 from recurra.apps.training.settings import Settings, option_name

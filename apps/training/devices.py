@@ -5,6 +5,7 @@ import json
 import os
 
 import tensorflow as tf
+
 from recurra.apps.errors import UserError
 
 

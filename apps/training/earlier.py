@@ -6,6 +6,7 @@ from typing import Any
 
 import keras
 import numpy as np
+
 from recurra.apps.errors import UserError
 from recurra.apps.serving.versions import list_versions
 from recurra.apps.training.files import FORMAT_VERSION, check_format, replacing

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
+
 from recurra.apps.errors import UserError
 from recurra.apps.training import weights
 from recurra.apps.training.batches import Batches

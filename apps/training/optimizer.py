@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
+
 from recurra.apps.training.task import Recipe
 
 EPSILON = 1e-8

@@ -8,10 +8,11 @@ from typing import Any, Protocol
 
 import numpy as np
 import tensorflow as tf
+
 from recurra.apps.errors import UserError
 from recurra.apps.formats import Skipped, Source, dev_source
 from recurra.apps.modelling.cells import find_cell
-from recurra.apps.modelling.sequences import exporting
+from recurra.apps.modelling.exporting import exporting
 from recurra.apps.predictor import reporting_skipped
 from recurra.apps.serving.export import Endpoint, publish
 from recurra.apps.serving.load import Export
@@ -73,6 +74,7 @@ def train_and_publish(
         totals = history or History(seconds=time.monotonic() - began)
         shape = {name: task.model.config[name] for name in ("cell", "units", "layers")}
         pace = {"seconds": totals.seconds, "tokens_per_second": totals.tokens_per_second}
+        pace["examples_per_second"] = totals.tokens_per_second / max(float(np.mean(task.train.sizes)), 1)
         metadata = {"app": app, "settings": shape, "training": pace} | task.metadata()
         reviews = []
         version = publish(
@@ -94,7 +96,7 @@ def read_train_and_dev(
     key: Callable[[Any], Any],
     label: Callable[[Any], Any] | None = None,
 ) -> tuple[ExampleStore, ExampleStore]:
-    """Calls `read(source, skipped, is_dev)` once a source. With no `dev`, a part of `data` is held out, as `split_dev` describes."""
+    """Calls `read(source, skipped, is_dev)` once a source. With no `dev`, `split_dev` holds some out."""
 
     def store(source: Source, is_dev: bool = False) -> ExampleStore:
         return ExampleStore(reporting_skipped(lambda skipped: read(source, skipped, is_dev)))

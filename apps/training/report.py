@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+
 from recurra.apps.training.charts import Heatmap, LineChart, Table, as_text, is_number
 from recurra.apps.training.files import replacing
 from recurra.apps.training.history import History

@@ -8,6 +8,7 @@ from typing import Any, Self
 import filelock
 import keras
 import tensorflow as tf
+
 from recurra.apps.errors import UserError
 from recurra.apps.training.devices import choose_strategy, count_workers
 from recurra.apps.training.files import explaining_full_disk

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+
 from recurra.apps.training.store import ExampleStore
 
 DEV_SHARE = 0.1

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from keras.src.random.seed_generator import global_seed_generator
+
 from recurra.apps.errors import UserError
 from recurra.apps.training import checkpoint, weights
 from recurra.apps.training.devices import all_agree

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
+
 from recurra.apps.training.optimizer import AdamW
 from recurra.apps.training.store import Examples
 from recurra.apps.training.task import Recipe, Task

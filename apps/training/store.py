@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol, Self
 
 import numpy as np
+
 from recurra.apps.training.files import explaining_full_disk
 
 CHUNK_EXAMPLES = 4096

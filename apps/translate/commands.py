@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 import click
+
 from recurra.apps import console
 from recurra.apps import translate as app
 from recurra.apps.compare import compare as compare_cells

@@ -3,6 +3,7 @@
 from typing import Any
 
 import tensorflow as tf
+
 from recurra.apps.modelling.compiled import rounded_rows
 from recurra.layers.engine.step_graph import transpose
 from recurra.layers.typing import Tensor
@@ -20,7 +21,9 @@ def smoothed_cross_entropy(states: Tensor, table: Tensor, targets: Tensor, lengt
 
     @tf.custom_gradient
     def summed(rows: Tensor, table: Tensor) -> Any:
-        loss, d_rows, d_table = _with_gradients(rows, table, targets, weights)
+        loss, d_rows, d_table = _with_gradients(
+            tf.stop_gradient(rows), tf.stop_gradient(table), targets, weights
+        )
         return loss, lambda d: (d * d_rows, d * d_table)
 
     return summed(tf.gather_nd(states, places), table)

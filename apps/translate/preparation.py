@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+
 from recurra.apps.errors import UserError
 from recurra.apps.formats import Pair, Skipped, Source, read_pairs
 from recurra.apps.modelling.embeddings import narrowed

@@ -4,6 +4,7 @@ A model that was trained on single sentences stops after the first.
 """
 
 import tensorflow as tf
+
 from recurra.apps.text import Normalised
 from recurra.apps.text.splitting import split
 from recurra.layers.typing import Tensor

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+
 from recurra.apps.formats import Pair
-from recurra.apps.modelling.batching import padded
+from recurra.apps.modelling.batching import filling_batch, padded
 from recurra.apps.serving.export import Endpoint
 from recurra.apps.serving.load import Export, group_by_length
 from recurra.apps.text import PADDING
@@ -44,7 +45,7 @@ class TranslateTask:
         self.recipe = Recipe(
             epochs=int(np.clip(round(10_000 / tokens**0.5), 2, 30)),
             learning_rate=3e-3,
-            batch_tokens=int(np.clip(round(1.5 * tokens**0.5 / 256), 1, 8)) * 256,
+            batch_tokens=filling_batch(1.5 * tokens**0.5),
             weight_decay=0.1,
             averaging=0.1,
             scorings=4,

@@ -3,8 +3,10 @@
 import os
 
 import keras
+
 from recurra.layers.engine import portable
 from recurra.layers.engine.job import Job, Result
+from recurra.layers.engine.primitives import has_dynamic_shapes
 
 MOST_SHARDS = 4
 
@@ -15,10 +17,11 @@ def scan(job: Job, *, training: bool, unroll: bool = False, siblings: int = 1) -
         return portable.scan(job, unroll)
 
     import tensorflow as tf
+
     from recurra.layers.engine import compiled, core_ops
 
     # Under XLA, a size computed from the mask would compile again for every new mask.
-    if tf.__internal__.get_enclosing_xla_context() or tf.config.get_visible_devices("GPU"):
+    if not has_dynamic_shapes() or tf.config.get_visible_devices("GPU"):
         return portable.scan(job)
     cores = _cores() if tf.executing_eagerly() else _cores() // siblings
     shards = min(max(cores, 1), MOST_SHARDS)

@@ -8,9 +8,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.compiler.tf2xla.python import xla
+
 from recurra.layers.engine.step_graph import StepGraph, distinct, named, replay, transpose
 from recurra.layers.typing import Tensor, Weights
-from tensorflow.compiler.tf2xla.python import xla
 
 Tensors = list[Tensor]
 

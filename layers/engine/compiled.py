@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+
 from recurra.layers.engine import portable
 from recurra.layers.engine.chunk import Chunk, Tensors
 from recurra.layers.engine.job import Job, Result

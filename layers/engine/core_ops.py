@@ -3,6 +3,7 @@
 import dataclasses
 
 import tensorflow as tf
+
 from recurra.layers.engine import packed, portable
 from recurra.layers.engine.job import Job, Result
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from keras import ops
+
 from recurra.layers.typing import Shape, State, Step, Tensor, Weights
 
 Result = tuple[Tensor, list[Tensor]]  # outputs, and the last state if it was asked for

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 LANE_COUNTS = (1, 2, 4, 8, 16, 32, 64)
+CHUNK_SLOTS = 256
 STEP_OVERHEAD, CHUNK_OVERHEAD = 4, 60  # fixed costs, in slots' worth of work
 
 
@@ -31,7 +32,7 @@ class Layout(NamedTuple):
 
 def chunk_steps(lanes: int) -> int:
     """Enough rows for an efficient matmul, and few enough that a part-filled chunk wastes little."""
-    return min(32, max(8, 256 // lanes))
+    return min(32, max(8, CHUNK_SLOTS // lanes))
 
 
 def lay_out(mask: np.ndarray, shards: int, most_lanes: int, reverse: bool, zero_masked: bool) -> Layout:

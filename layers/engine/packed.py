@@ -3,6 +3,7 @@
 from typing import Any
 
 import tensorflow as tf
+
 from recurra.layers.engine.job import Job, Result
 from recurra.layers.typing import Tensor
 

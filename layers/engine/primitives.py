@@ -1,10 +1,11 @@
 """The few operations that `keras.ops` lacks, or makes slow inside a loop."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
 from keras import ops
+
 from recurra.layers.typing import Tensor
 
 
@@ -42,13 +43,30 @@ def pull_back(function: Callable[..., Any], arguments: tuple[Any, ...], upstream
     return tf.nest.map_structure(tf.convert_to_tensor, gradients)
 
 
-def scan(body: Callable[..., Any], carry: Any, sequences: tuple[Tensor, ...], reverse: bool = False) -> Any:
-    """`ops.scan`, with outputs shaped like `carry`.
+def transposed_mask(mask: Tensor) -> Tensor:
+    """By way of floats, because oneDNN logs an error when it is asked to transpose booleans."""
+    return ops.transpose(ops.where(mask, 1.0, 0.0)) > 0
+
+
+def scan(
+    body: Callable[..., Any],
+    carry: Any,
+    sequences: Sequence[Tensor],
+    reverse: bool = False,
+    like: Any = None,
+    unroll: bool = False,
+) -> Any:
+    """`ops.scan`, where each step's outputs are shaped as `like` is, or else as `carry`.
 
     On TensorFlow, Keras's own fails on several sequences of unknown length, and has no gradient under XLA.
     """
-    if keras.backend.backend() != "tensorflow":
-        return ops.scan(body, carry, sequences, reverse=reverse)
+    backend = keras.backend.backend()
+    if unroll or backend not in ("jax", "tensorflow"):
+        return _unrolled(body, carry, sequences, -1 if reverse else 1)
+    if backend == "jax":
+        import jax
+
+        return jax.lax.scan(body, carry, sequences, reverse=reverse)
 
     import tensorflow as tf
 
@@ -58,9 +76,18 @@ def scan(body: Callable[..., Any], carry: Any, sequences: tuple[Tensor, ...], re
         tf.nest.map_structure(lambda new, old: new.set_shape(old.shape), after, carry)
         return i + 1, after, tf.nest.map_structure(lambda array, x: array.write(t, x), outputs, output)
 
-    steps = tf.shape(sequences[0])[0]
+    steps, like = tf.shape(sequences[0])[0], carry if like is None else like
+    # Reading from lists keeps each step's gradient as small as the step.
     inputs = [tf.TensorArray(x.dtype, steps, element_shape=x.shape[1:]).unstack(x) for x in sequences]
-    outputs = tf.nest.map_structure(lambda x: tf.TensorArray(x.dtype, steps, element_shape=x.shape), carry)
+    outputs = tf.nest.map_structure(lambda x: tf.TensorArray(x.dtype, steps, element_shape=x.shape), like)
     start = (0, carry, outputs)
     _, carry, outputs = tf.while_loop(lambda i, *_: i < steps, advance, start, maximum_iterations=steps)
     return carry, tf.nest.map_structure(lambda array: array.stack(), outputs)
+
+
+def _unrolled(body: Callable[..., Any], carry: Any, sequences: Sequence[Tensor], order: int) -> Any:
+    outputs = []
+    for now in list(zip(*map(ops.unstack, sequences), strict=True))[::order]:
+        carry, output = body(carry, now)
+        outputs.append(output)
+    return carry, keras.tree.map_structure(lambda *steps: ops.stack(steps), *outputs[::order])

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+
 from recurra.layers.engine.chunk import Chunk, Tensors
 from recurra.layers.typing import Tensor, Weights
 

@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.compiler.tf2xla.python import xla
+
 from recurra.layers.engine.job import Job
 from recurra.layers.typing import State, Tensor, Weights
-from tensorflow.compiler.tf2xla.python import xla
 
 SHAPE_OPS = {"Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike"}  # these never read a value
 

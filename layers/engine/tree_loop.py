@@ -10,6 +10,7 @@ from typing import Any
 
 import keras
 from keras import ops
+
 from recurra.layers.engine.primitives import has_dynamic_shapes, pull_back, take_rows
 from recurra.layers.engine.tree_schedule import Level, Schedule
 from recurra.layers.typing import Tensor

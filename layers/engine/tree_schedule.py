@@ -11,6 +11,7 @@ node then uses, and that edge comes from the row of zeros.
 from typing import NamedTuple
 
 from keras import ops
+
 from recurra.layers.engine.primitives import has_dynamic_shapes, take_rows
 from recurra.layers.typing import Tensor
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from exports import assert_portable
+
 from recurra.apps import samples, tag
 from recurra.apps.formats import TaggedSentence
 from recurra.apps.tag.scores import Scores

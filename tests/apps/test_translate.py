@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from exports import assert_portable
+from references import assert_close
+
 from recurra.apps import samples, translate
 from recurra.apps.text import normalise
 from recurra.apps.translate.loss import SMOOTHING, smoothed_cross_entropy
 from recurra.apps.translate.model import Residual
 from recurra.apps.translate.sentences import join_sentences, split_sentences
-from references import assert_close
 
 QUICK = {"units": 64, "batch_size": 32, "learning_rate": 0.01}
 ENGLISH, CHINESE = samples.path("translate.tsv").read_text("utf-8").splitlines()[5].split("\t")[:2]
@@ -33,7 +34,16 @@ def classic(tmp_path_factory):
     for file, lines in zip((source, target), zip(*pairs, strict=True), strict=True):
         file.write_text("\n".join(lines), "utf-8")
     return translate.train(
-        source, target, source, target, attention="none", cell="gru", out=folder, epochs=12, **QUICK
+        source,
+        target,
+        source,
+        target,
+        attention="none",
+        cell="gru",
+        out=folder,
+        epochs=25,
+        dropout=0.0,
+        **QUICK,
     )
 
 

@@ -1,0 +1,74 @@
+"""The LSTM beside Keras's: time spent compiling, growth with length, and a plain `model.fit`.
+
+python benchmarks/layer_scaling.py
+"""
+
+import resource
+import time
+
+import numpy as np
+from harness import in_own_process, median_seconds, print_table
+from layer_speed import keras_step, make_layer
+
+WIDTH = 64
+LENGTHS = [2_500, 5_000, 10_000, 20_000]
+
+
+def compile_seconds():
+    """A first pass over 200 batches of different shapes, less a second pass."""
+    rng = np.random.default_rng(0)
+    step = keras_step(make_layer("recurra", "LSTM", WIDTH), WIDTH, ragged=True)
+    batches = []
+    for rows, steps in zip(np.geomspace(1, 256, 200).astype(int), rng.permutation(200) + 10, strict=True):
+        mask = np.arange(steps) < rng.integers(1, steps + 1, (rows, 1))
+        batches.append((rng.random((rows, steps, WIDTH), "float32"), mask))
+    times = []
+    for _ in range(2):
+        start = time.perf_counter()
+        for batch in batches:
+            step(*batch)
+        times.append(time.perf_counter() - start)
+    return times[0] - times[1]
+
+
+def growth(kind):
+    """Seconds a step, and the process's peak MiB, for a batch of 16 as it gets longer."""
+    step, rows = keras_step(make_layer(kind, "LSTM", WIDTH), WIDTH, ragged=False), []
+    for steps in LENGTHS:
+        batch = np.random.default_rng(0).random((16, steps, WIDTH), "float32"), np.ones((16, steps), bool)
+        seconds = median_seconds(lambda batch=batch: step(*batch), seconds=0, least=2)
+        rows.append((f"{seconds:.2f}", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024))
+    return rows
+
+
+def fit_seconds(kind):
+    """The first and the second epoch of an embedding and a BiLSTM of 128, on padded sentences."""
+    import keras
+
+    from recurra import layers
+
+    family = layers if kind == "recurra" else keras.layers
+    rng = np.random.default_rng(0)
+    ids = rng.integers(1, 5000, (6400, 60)) * (np.arange(60) < rng.lognormal(2.6, 0.6, (6400, 1)))
+    encoder = [keras.layers.Embedding(5000, 128, mask_zero=True), family.Bidirectional(family.LSTM(128))]
+    model = keras.Sequential([*encoder, keras.layers.Dense(1)])
+    model.compile("adam", "mse")
+    times = []
+    for _ in range(2):
+        start = time.perf_counter()
+        model.fit(ids, rng.random(len(ids)), batch_size=64, verbose=0)
+        times.append(f"{time.perf_counter() - start:.2f}")
+    return times
+
+
+def main():
+    print(f"Tracing and compiling for 200 batch shapes: {in_own_process(compile_seconds):.1f} s\n")
+    ours, keras = (in_own_process(growth, kind) for kind in ("recurra", "keras"))
+    rows = [(f"{steps:,}", *a, *b) for steps, a, b in zip(LENGTHS, ours, keras, strict=True)]
+    print_table(["steps", "Recurra s", "Recurra MiB", "Keras s", "Keras MiB"], rows)
+    rows = [(kind, *in_own_process(fit_seconds, kind)) for kind in ("recurra", "keras")]
+    print_table(["model.fit", "first epoch s", "second epoch s"], rows)
+
+
+if __name__ == "__main__":
+    main()
