@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
 from recurra.apps.forecast.baselines import Method, naive_methods
 from recurra.apps.forecast.windows import Windows
 

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable
 
 import numpy as np
+
 from recurra.apps.forecast.windows import Windows
 
 Method = Callable[[np.ndarray], np.ndarray]

@@ -31,7 +31,7 @@ def best_stretch(forecast: np.ndarray, below: np.ndarray, above: np.ndarray, tru
 
 
 def floors(train: np.ndarray) -> np.ndarray:
-    """A column that often rests at zero and hardly goes below, such as power or sales, stays above its least."""
+    """Its least value for a column that rests at zero and hardly goes below, such as power or sales."""
     least = np.nanmin(train, axis=0)
     rests = (train == 0).sum(axis=0) >= np.maximum(LEAST_ZEROS * (~np.isnan(train)).sum(axis=0), 3)
     return np.where(rests & (least >= -0.01 * np.nanstd(train, axis=0)), least, np.finfo("float32").min)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import click
+
 from recurra.apps import console
 from recurra.apps import forecast as app
 from recurra.apps.compare import compare as compare_cells

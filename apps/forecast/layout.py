@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
+
 from recurra.apps.errors import UserError
 from recurra.apps.forecast.seasons import describe_step, step_seconds
 from recurra.apps.formats import Series, Skipped, Source, read_series
@@ -21,6 +22,7 @@ class Layout:
 
     Attributes:
         season: The steps in the cycle that seasonal naive repeats, or 1.
+        drifts: Whether the targets' level wanders, so that only their moves within a window are trusted.
         step_seconds: The length of a step, where the data has dates.
         mean: Of each column, over the training rows. So is `deviation`.
     """
@@ -30,6 +32,7 @@ class Layout:
     lookback: int
     horizon: int
     season: int
+    drifts: bool
     step_seconds: float | None
     mean: list[float]
     deviation: list[float]
@@ -71,7 +74,7 @@ class Layout:
 
 
 def read(source: Source, **reading: Any) -> Series:
-    """`read_series`, which also says what it left out."""
+    """`read_series`, up to the last row that has a value: a sheet may have its dates filled in ahead."""
     skipped = Skipped()
     series = read_series(source, skipped=skipped, **reading)
     if skipped.total:
@@ -82,7 +85,9 @@ def read(source: Source, **reading: Any) -> Series:
                 f"The column {name!r} holds {largest:g}, and the limit is {LARGEST_VALUE:g}. "
                 "If that marks a missing value, leave the cell empty."
             )
-    return series
+    rows = len(series.values) - np.isnan(series.values[::-1]).all(axis=1).argmin()
+    times = None if series.times is None else series.times[:rows]
+    return dataclasses.replace(series, values=series.values[:rows], times=times)
 
 
 def find_column(names: Sequence[str], wanted: str, asker: str) -> int:

@@ -1,10 +1,11 @@
-"""Linear autoregression, in closed form. It is a baseline, a part of the forecast, and a probe of the data."""
+"""Linear autoregression, in closed form: a baseline, and a part of the forecast."""
 
 import itertools
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
+
 from recurra.apps.forecast.layout import Layout
 from recurra.apps.forecast.windows import Windows, filled
 from recurra.layers.ridge import Moments
@@ -14,7 +15,7 @@ MOST_TRAIN_SEQUENCES = 60_000
 MOST_DEV_SEQUENCES = 8000
 MOST_JOINT_FEATURES = 512
 MOST_JOINT_WEIGHTS = 2**23
-CLEAR_GAIN = 0.98  # a freer form has to cut the dev error to this share of a plainer one's
+CLEAR_GAIN = 0.98  # reading other columns has to cut the dev error to this share
 
 Rows = tuple[np.ndarray, np.ndarray]  # features, and what they should give
 
@@ -27,7 +28,6 @@ class LinearFit(NamedTuple):
     bias: np.ndarray  # [steps, targets]
     error: float  # on the dev set
     is_joint: bool  # whether other columns helped
-    uses_levels: bool  # whether the values' levels helped, and not only their moves about a window's mean
 
 
 def recent_rows(layout: Layout) -> int:
@@ -42,12 +42,15 @@ def fit_linear(train: Windows, dev: Windows) -> LinearFit:
     layout = train.layout
     if layout.horizon == 0:
         return _fit(train, dev, is_joint=True, uses_levels=True)
-    forms = itertools.product([False, True][: len(layout.columns)], [False, True])
+    forms = itertools.product(
+        [False, True][: len(layout.columns)], [False] if layout.drifts else [False, True]
+    )
     fits = [_fit(train, dev, *form) for form in forms]
-    return min(fits, key=lambda fit: fit.error / CLEAR_GAIN ** (fit.is_joint + fit.uses_levels))
+    return min(fits, key=lambda fit: fit.error / CLEAR_GAIN**fit.is_joint)
 
 
 def _fit(train: Windows, dev: Windows, is_joint: bool, uses_levels: bool) -> LinearFit:
+    """Without `uses_levels`, each window is centred on its mean."""
     layout = train.layout
     targets, steps, columns = layout.target_places, layout.steps, len(layout.columns)
     length = recent_rows(layout) if is_joint else layout.lookback
@@ -79,7 +82,7 @@ def _fit(train: Windows, dev: Windows, is_joint: bool, uses_levels: bool) -> Lin
     else:
         own = kernel if uses_levels else kernel - kernel.mean(axis=0) + 1 / length
     bias = np.broadcast_to(bias.reshape(steps, -1), (steps, len(targets)))
-    return LinearFit(own, joint.reshape(-1, bias.size), bias, error, is_joint, uses_levels)
+    return LinearFit(own, joint.reshape(-1, bias.size), bias, error, is_joint)
 
 
 def training_rows(windows: Windows, origins: np.ndarray, rows: Callable[..., Rows]) -> Iterable[Rows]:
@@ -97,7 +100,7 @@ def dev_rows(windows: Windows, origins: np.ndarray, rows: Callable[..., Rows]) -
 
 
 def ridge(train: Iterable[Rows], dev: Rows) -> tuple[np.ndarray, float]:
-    """Weights [features + 1, outputs] under the penalty that suits `dev`, and their mean squared error there."""
+    """Weights [features + 1, outputs] under the penalty that suits `dev`, and their MSE there."""
     dev_x, dev_y = dev
     moments = Moments(dev_x.shape[1], dev_y.shape[1])
     for x, y in train:

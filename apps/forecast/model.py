@@ -5,6 +5,7 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
+
 from recurra.apps.forecast.layout import Layout
 from recurra.apps.forecast.linear import LinearFit, recent_rows
 from recurra.apps.forecast.network import Estimates, Network

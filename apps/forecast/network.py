@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 import tensorflow as tf
+
 from recurra.apps.forecast.layout import Layout
 from recurra.apps.modelling.parts import Dropout, Linear
 from recurra.apps.modelling.sequences import layer_class
 from recurra.layers.typing import Tensor
 
 HEADS = 4
-LEAST_VARIANCE = 1e-4
+LEAST_SPREAD = 0.2  # of `move`
 
 
 class Estimates(NamedTuple):
@@ -26,14 +27,15 @@ class Estimates(NamedTuple):
 class Network(keras.layers.Layer):
     """One sequence of all columns if `together`. If not, one for each target, beside the other inputs.
 
-    Without `levels`, a target is read relative to its last value and its window's deviation, so that a series
-    may drift far from where it was in training.
+    A target that drifts is read relative to its last value, in units of `move`, so that it may go far from
+    where it was in training. Its interval then grows with its window's deviation.
     """
 
     def __init__(self, config: dict[str, Any], **kwargs: Any) -> None:
         super().__init__(**kwargs)
         layout, units = Layout.of(config), config["units"]
-        self.steps, self.segment, self.levels = layout.steps, config["segment"], config["levels"]
+        self.steps, self.segment, self.drifts = layout.steps, config["segment"], layout.drifts
+        self.move = config["move"]
         self.targets = np.array(layout.target_places)
         self.others = np.setdiff1d(np.arange(len(layout.columns)), self.targets)
         self.reads_targets = layout.horizon > 0
@@ -57,29 +59,29 @@ class Network(keras.layers.Layer):
 
     def call(self, history: Tensor, training: bool = False, unrolled: bool = False) -> Estimates:
         """`history` is [batch, lookback, columns], standardised and with no gaps."""
-        features, anchor, scale = self.encode(history, training, unrolled)
+        features, anchor, spread = self.encode(history, training, unrolled)
         outputs = self.head(self.dropout(features, training=training))
         median, skew, below, above = (
             tf.transpose(tf.reshape(part, [-1, len(self.targets), self.steps]), (0, 2, 1))
             for part in tf.split(outputs, HEADS, axis=1)
         )
-        median = anchor + scale * median
+        median = anchor + self.move * median
         return Estimates(
             median,
-            median + scale * skew,
-            median - scale * tf.nn.softplus(below),
-            median + scale * tf.nn.softplus(above),
+            median + self.move * skew,
+            median - spread * tf.nn.softplus(below),
+            median + spread * tf.nn.softplus(above),
         )
 
     def encode(
         self, history: Tensor, training: bool = False, unrolled: bool = False
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Features [batch * groups, 2 * units], and the anchor and scale of the outputs [batch, 1, targets]."""
+        """Features [batch * groups, 2 * units], and the outputs' anchor and spread [batch, 1, targets]."""
         own = tf.gather(history, self.targets, axis=2)
-        anchor, scale = own[:, -1:], tf.ones_like(own[:, -1:])
-        if not self.levels:
-            scale = tf.sqrt(tf.nn.moments(own, [1], keepdims=True)[1] + LEAST_VARIANCE)
-            own = (own - anchor) / scale
+        anchor, spread = own[:, -1:], tf.ones_like(own[:, -1:])
+        if self.drifts:
+            spread = tf.sqrt(tf.nn.moments(own, [1], keepdims=True)[1]) + LEAST_SPREAD * self.move
+            own = (own - anchor) / self.move
         parts = [self._in_segments(own, self.groups)] if self.reads_targets else []
         if len(self.others):
             others = self._in_segments(tf.gather(history, self.others, axis=2), 1)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 from keras import ops
+
 from recurra.apps.errors import UserError
 from recurra.apps.modelling.cells import STOCK_CELLS, find_cell
 from recurra.apps.modelling.sequences import layer_class
@@ -79,7 +80,7 @@ class OnlineForecaster:
         self.recent: deque[np.ndarray] = deque(maxlen=self.steps)
 
     def forecast(self, row: Sequence[float], missed: int = 0) -> np.ndarray:
-        """[steps, targets] for the next row, which follows `missed` empty steps. NaN until a target has a value."""
+        """[steps, targets], from a row that follows `missed` empty steps. NaN until a target has a value."""
         for _ in range(min(missed, self.horizon + LONGEST_BRIDGED_GAP)):
             self._take(np.full_like(self.last, np.nan))
             self._learn()

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
 from recurra.apps.errors import UserError
 from recurra.apps.forecast.backtest import Backtest
 from recurra.apps.forecast.baselines import fitted_methods

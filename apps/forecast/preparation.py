@@ -4,6 +4,7 @@ import logging
 from typing import Any
 
 import numpy as np
+
 from recurra.apps.errors import UserError
 from recurra.apps.forecast import seasons
 from recurra.apps.forecast.calibration import floors
@@ -13,12 +14,13 @@ from recurra.apps.forecast.model import ForecastModel
 from recurra.apps.forecast.request import Request
 from recurra.apps.forecast.split import Ends, record_seen, row_times
 from recurra.apps.forecast.task import ForecastTask
-from recurra.apps.forecast.windows import Windows
+from recurra.apps.forecast.windows import Windows, filled
 from recurra.apps.formats import Series
 from recurra.apps.training.pipeline import continued, earlier_model, model_shape
 from recurra.apps.training.settings import Settings
 
 LEAST_WINDOWS = {"training": 8, "dev": 2}
+MOST_MEASURED_SEQUENCES = 2000
 log = logging.getLogger("recurra")
 
 
@@ -29,6 +31,7 @@ def prepare(settings: Settings, request: Request) -> ForecastTask:
     values = layout.values_of(series)
     seen = record_seen(series, values, ends)
     times = row_times(series) if series.times is None else series.times.tz_localize(None).to_numpy()
+    dev_rows = ends.dev - ends.train if request.dev is None else len(request.dev.values)
     if request.dev is not None:
         values, ends = _joined(layout, values[: ends.train], series, request.dev)
         times = np.arange(len(values))
@@ -39,10 +42,10 @@ def prepare(settings: Settings, request: Request) -> ForecastTask:
     standardised = layout.standardised(values)
     train, dev = Windows(standardised, layout, 0, ends.train), Windows(standardised, layout, *ends[:2])
     _check_enough("training", train, ends.train)
-    _check_enough("dev", dev, ends.dev - ends.train)
+    _check_enough("dev", dev, dev_rows)
     log.info(
         f"Forecasting {', '.join(map(repr, layout.targets))} with horizon {layout.horizon} and look-back "
-        f"{layout.lookback}. Rows: {ends.train:,} training, {ends.dev - ends.train:,} dev, "
+        f"{layout.lookback}. Rows: {ends.train:,} training, {dev_rows:,} dev, "
         f"{ends.test - ends.dev:,} test."
     )
     linear = fit_linear(train, dev)
@@ -50,7 +53,7 @@ def prepare(settings: Settings, request: Request) -> ForecastTask:
     if earlier:
         model = continued(earlier, settings, **about_data)
     else:
-        model = ForecastModel(vars(layout) | _shape(settings, linear, train, dev) | about_data)
+        model = ForecastModel(vars(layout) | _shape(settings, linear, train) | about_data)
     model.set_linear(linear)
     model.floor.assign(floors(values[: ends.dev, layout.target_places]))
     return ForecastTask(model, train, dev, values, times, ends)
@@ -69,13 +72,15 @@ def _new_layout(request: Request) -> Layout:
     mean = np.nanmean(train, axis=0)
     varies = np.nanmax(train, axis=0) > np.nanmin(train, axis=0)
     deviation = np.where(varies, np.nanstd(train, axis=0), np.maximum(np.abs(mean), 1))
-    cycles = seasons.find_cycles(series, ((train - mean) / deviation)[:, [columns.index(t) for t in targets]])
+    own = ((train - mean) / deviation)[:, [columns.index(name) for name in targets]]
+    season, cycles = seasons.find_cycles(series, own)
     return Layout(
         columns,
         targets,
         request.lookback or seasons.default_lookback(horizon, cycles, len(train)),
         horizon,
-        [*cycles, 1][0],
+        season,
+        horizon > 0 and seasons.drifts(own),
         seasons.step_seconds(series),
         mean.tolist(),
         deviation.tolist(),
@@ -125,17 +130,23 @@ def _check_enough(part: str, windows: Windows, rows: int) -> None:
         )
 
 
-def _shape(settings: Settings, linear: LinearFit, train: Windows, dev: Windows) -> dict[str, Any]:
-    """The network reads what helped linear autoregression: the other targets, and the values' levels."""
+def _shape(settings: Settings, linear: LinearFit, train: Windows) -> dict[str, Any]:
+    """The network reads the targets together only where that helped linear autoregression."""
     layout, settings = train.layout, settings.with_defaults(cell="gru")
-    past, later = (part[:, layout.target_places] for part in np.split(dev.values, [len(train.values)]))
-    # A line can follow a trend out of the range that it was fitted on, and a network cannot.
-    strays = np.mean((later < np.nanmin(past, axis=0)) | (later > np.nanmax(past, axis=0)))
-    shape = model_shape(settings, units=128 if len(train) > 2000 else 64, layers=1, dropout=0.2)
+    shape = model_shape(settings, units=128 if len(train) > 2000 else 64, layers=1, dropout=0.3)
     if shape["cell"] == "esn" and settings.units is None:
         shape["units"] = 256
-    return shape | {
-        "segment": seasons.segment_length(layout.lookback, layout.season),
-        "together": linear.is_joint,
-        "levels": layout.horizon == 0 or bool(linear.uses_levels and strays < 0.02),
-    }
+    segment = seasons.segment_length(layout.lookback, layout.season)
+    move = _usual_move(train) if layout.drifts else 1.0
+    return shape | {"segment": segment, "together": linear.is_joint, "move": move}
+
+
+def _usual_move(train: Windows) -> float:
+    """The targets' deviation within a window."""
+    origins = train.sample(MOST_MEASURED_SEQUENCES // len(train.layout.columns))
+    rows = filled(
+        np.concatenate(
+            [train.history(origins)[..., train.layout.target_places], train.future(origins)], axis=1
+        )
+    )
+    return max(float(rows.var(axis=1).mean()) ** 0.5, 1e-3)

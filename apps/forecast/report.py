@@ -3,6 +3,7 @@
 import logging
 
 import numpy as np
+
 from recurra.apps.forecast.backtest import Backtest
 from recurra.apps.training.charts import LineChart, Table
 

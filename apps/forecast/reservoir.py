@@ -1,7 +1,10 @@
 """`--cell esn`: the network keeps its random weights, and its head is fitted in closed form."""
 
+from collections.abc import Callable
+
 import numpy as np
 import tensorflow as tf
+
 from recurra.apps.forecast.linear import MOST_DEV_SEQUENCES, Rows, dev_rows, ridge, training_rows
 from recurra.apps.forecast.network import Network
 from recurra.apps.forecast.windows import Windows
@@ -13,20 +16,26 @@ def fit_readout(network: Network, train: Windows, dev: Windows) -> None:
     """One ridge regression for the forecast, and a second for the size of its errors."""
     spec = tf.TensorSpec([None, train.layout.lookback, len(train.layout.columns)])
     encode = tf.function(network.encode, input_signature=[spec], autograph=False)
+    fitted = train.sample(MOST_SEQUENCES // network.groups, fullest=True)
+    held_out = dev.sample(MOST_DEV_SEQUENCES // network.groups)
 
-    def rows(history: np.ndarray, future: np.ndarray) -> Rows:
-        features, anchor, scale = (tensor.numpy() for tensor in encode(history))
-        return features, ((future - anchor) / scale).swapaxes(1, 2).reshape(len(features), -1)
+    def fit(rows: Callable[..., Rows]) -> tuple[np.ndarray, float]:
+        return ridge(training_rows(train, fitted, rows), dev_rows(dev, held_out, rows))
 
-    fitted = list(training_rows(train, train.sample(MOST_SEQUENCES // network.groups, fullest=True), rows))
-    held_out = dev_rows(dev, dev.sample(MOST_DEV_SEQUENCES // network.groups), rows)
-    centre, error = ridge(fitted, held_out)
+    def encoded(history: np.ndarray, future: np.ndarray) -> list[np.ndarray]:
+        """Features, the moves to forecast and their spreads, with a row for each sequence."""
+        features, anchor, spread = (tensor.numpy() for tensor in encode(history))
+        outputs = np.broadcast_arrays((future - anchor) / network.move, spread / network.move)
+        return [features, *(part.swapaxes(1, 2).reshape(len(features), -1) for part in outputs)]
 
-    def sizes(x: np.ndarray, y: np.ndarray) -> Rows:
-        size = np.abs(x @ centre[:-1] + centre[-1] - y) + 0.1 * error**0.5 + 1e-6
-        return x, size + np.log(-np.expm1(-size))  # what softplus turns into `size`
+    centre, error = fit(lambda *window: tuple(encoded(*window)[:2]))
 
-    spread, _ = ridge((sizes(*part) for part in fitted), sizes(*held_out))
-    weights = np.concatenate([centre, np.zeros_like(centre), spread, spread], axis=1)
+    def sizes(history: np.ndarray, future: np.ndarray) -> Rows:
+        features, moves, spread = encoded(history, future)
+        size = (np.abs(features @ centre[:-1] + centre[-1] - moves) + 0.1 * error**0.5 + 1e-6) / spread
+        return features, size + np.log(-np.expm1(-size))  # what softplus turns into `size`
+
+    side, _ = fit(sizes)
+    weights = np.concatenate([centre, np.zeros_like(centre), side, side], axis=1)
     network.head.kernel.assign(weights[:-1])
     network.head.bias.assign(weights[-1])

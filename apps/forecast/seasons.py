@@ -1,14 +1,18 @@
-"""A series' cycles, and the look-back and segment length that follow from them."""
+"""A series' cycles and drift, and the look-back and segment length that follow from them."""
 
 from datetime import timedelta
 
 import numpy as np
+
 from recurra.apps.formats import Series
 
 HOUR, DAY = 3600, 86_400
 WEEK, YEAR = 7 * DAY, 365.25 * DAY
 LONGEST_CYCLE = 1500
-LEAST_CORRELATION = 0.3
+LEAST_CALENDAR_RISE = 0.05
+LEAST_PEAK = 0.3
+STRETCHES = 10
+MOST_STEADY_SHARE = 0.2
 LONGEST_DEFAULT_LOOKBACK = 1024
 SEGMENTS = 16
 
@@ -34,28 +38,49 @@ def _skips_weekends(series: Series) -> bool:
     return type(series.step).__name__ == "BusinessDay"
 
 
-def find_cycles(series: Series, train: np.ndarray) -> list[int]:
-    """The calendar's cycles that the training rows hold twice, shortest first; or else the values' own."""
-    seconds = step_seconds(series)
+def find_cycles(series: Series, train: np.ndarray) -> tuple[int, list[int]]:
+    """The season for seasonal naive, and the cycles that show in `train`, shortest first.
+
+    The calendar's day, week and year are tried first, and then the autocorrelation's first high peak.
+    """
+    seconds, correlation = step_seconds(series), _autocorrelation(train)
     lengths = [round(period / seconds) for period in (DAY, WEEK, YEAR)] if seconds else []
-    lengths = [5] if _skips_weekends(series) else lengths
-    return [n for n in lengths if 1 < n <= min(len(train) // 2, LONGEST_CYCLE)] or _strongest_cycle(train)
+    lengths = [n for n in ([5] if _skips_weekends(series) else lengths) if 1 < n < len(correlation)]
+    # A week is held against half a week of whole days, so that a daily cycle does not pass for a weekly one.
+    cycles = [
+        n
+        for n, shorter in zip(lengths, [1, *lengths], strict=False)
+        if correlation[n] > correlation[n // 2 // shorter * shorter] + LEAST_CALENDAR_RISE
+    ]
+    cycles = cycles or _first_high_peak(correlation)
+    return [*cycles, *lengths, 1][0], cycles
 
 
-def _strongest_cycle(train: np.ndarray) -> list[int]:
-    """The first high peak in the autocorrelation of the values, with any straight trend taken out."""
-    rows = np.arange(len(train))
-    power = np.zeros(len(train) + 1)
+def _autocorrelation(train: np.ndarray) -> np.ndarray:
+    """Of all columns together, with any straight trend taken out."""
+    rows, power = np.arange(len(train)), np.zeros(len(train) + 1)
     for column in train.T:
         known = ~np.isnan(column)
         if known.sum() > 2:
             rest = np.nan_to_num(column - np.polyval(np.polyfit(rows[known], column[known], 1), rows))
             power += np.abs(np.fft.rfft(rest, 2 * len(train))) ** 2
-    correlation = np.fft.irfft(power)[: min(len(train) // 3, LONGEST_CYCLE) + 2] / (power.mean() or 1)
+    return np.fft.irfft(power)[: min(len(train) // 2, LONGEST_CYCLE) + 1] / max(power.mean(), 1e-9)
+
+
+def _first_high_peak(correlation: np.ndarray) -> list[int]:
     inner = correlation[1:-1]
     rise = inner - np.minimum.accumulate(inner)
-    peaks = (inner > correlation[:-2]) & (inner >= correlation[2:]) & (rise > LEAST_CORRELATION) & (inner > 0)
+    peaks = (inner > correlation[:-2]) & (inner >= correlation[2:]) & (np.minimum(rise, inner) > LEAST_PEAK)
     return [1 + int(np.argmax(peaks & (inner >= 0.9 * inner[peaks].max())))] if peaks.any() else []
+
+
+def drifts(train: np.ndarray) -> bool:
+    """Whether much of the standardised columns' variance lies between their means over long stretches."""
+    parts = np.array_split(train, STRETCHES)
+    between = sum(
+        np.nansum(part, axis=0) ** 2 / np.maximum((~np.isnan(part)).sum(axis=0), 1) for part in parts
+    )
+    return bool(np.mean(between / (~np.isnan(train)).sum(axis=0)) > MOST_STEADY_SHARE)
 
 
 def default_lookback(horizon: int, cycles: list[int], train_rows: int) -> int:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
+
 from recurra.apps.forecast.model import ForecastModel, is_finite
 from recurra.apps.serving.export import Endpoint
 from recurra.layers.typing import Tensor
@@ -20,7 +21,7 @@ def endpoints(model: ForecastModel) -> dict[str, Endpoint]:
         return {"forecast": model.in_units(model.linear(model.prepared(history)))}
 
     def step(row: Tensor, state: Tensor) -> dict[str, Tensor]:
-        """The state is the last rows, each followed by a 1 for every value that it has. So zeros are a gap."""
+        """The state is the last rows, each followed by a 1 for every value that it has. Zeros are a gap."""
         known = is_finite(row)
         newest = tf.concat([tf.where(known, row, 0.0), tf.cast(known, tf.float32)], axis=1)
         state = tf.concat([state[:, 2 * columns :], newest], axis=1)

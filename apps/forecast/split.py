@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+
 from recurra.apps.errors import UserError
 from recurra.apps.formats import Series
 

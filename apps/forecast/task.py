@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+
 from recurra.apps.forecast import calibration, signatures
 from recurra.apps.forecast.backtest import Backtest
 from recurra.apps.forecast.model import ForecastModel
@@ -47,7 +48,7 @@ class ForecastTask:
         )
         root = (len(train) * groups) ** 0.5
         self.recipe: Recipe | None = Recipe(
-            epochs=int(np.clip(round(1400 / root), 1, 30)),
+            epochs=int(np.clip(round(700 / root), 1, 20)),
             learning_rate=3e-3,
             batch_size=max(int(np.clip(root, 16, 256)) // groups, 2),
             averaging=0.2,
@@ -99,7 +100,7 @@ class ForecastTask:
 
     def metadata(self) -> dict[str, Any]:
         blend = dict(zip(("linear", "median", "mean"), self.model.blend.numpy().tolist(), strict=True))
-        kept = {name: self.model.config[name] for name in ("seen", "reading", "together", "levels")}
+        kept = {name: self.model.config[name] for name in ("seen", "reading", "together")}
         return vars(self.model.layout) | kept | {"blend": blend}
 
     def review(self, export: Export) -> tuple[dict[str, float], Sequence[Any]]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+
 from recurra.apps.forecast.layout import Layout
 
 CHUNK_VALUES = 2**21
@@ -26,7 +27,7 @@ class Windows:
         self.layout, self.values = layout, values[:stop].astype("float32")
         lookback, steps, now = layout.lookback, layout.steps, int(layout.horizon == 0)
         readable = np.where(layout.visible, self.values, np.float32("nan"))
-        self._histories = _views(readable, lookback, before=lookback - now, after=0)
+        self._histories = _views(readable, lookback, before=lookback - now, after=now)
         self._futures = _views(self.values[:, layout.target_places], steps, before=0, after=steps)
 
         # A window needs a reading in its last row, half the usual number in all, and a value to be scored on.
