@@ -1,6 +1,7 @@
 """Delay lines that live in a cell's state, as [batch, slots * width]."""
 
 from keras import ops
+
 from recurra.layers.typing import Tensor
 
 

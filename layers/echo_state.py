@@ -7,6 +7,7 @@ import keras
 import numpy as np
 from keras import ops
 from numpy.typing import ArrayLike
+
 from recurra.layers.cells.esn import ESN
 from recurra.layers.reservoir import Reservoir
 from recurra.layers.ridge import Moments, best_penalty

@@ -6,6 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 from numpy.typing import ArrayLike
+
 from recurra.layers.cells.base import Cell
 from recurra.layers.recurrent import Recurrent
 from recurra.layers.typing import State, Tensor
@@ -198,11 +199,11 @@ class RTRL(OnlineLearner):
             loss = self._loss(y, prediction)
         variables = [w.value for w in self._weights]
         d_state, *gradients = tape.gradient(loss, [before, *variables], unconnected_gradients="zero")
-        by_state = tape.batch_jacobian(after, before, unconnected_gradients="zero")
+        by_state, *by_weights = tape.jacobian(after, [before, *variables[: len(influence)]], "zero")
+        by_state = tf.reduce_sum(by_state, axis=2)  # streams do not mix, so one term is not zero
         carried = []
-        for k, p in enumerate(influence):
+        for k, (p, by_weight) in enumerate(zip(influence, by_weights, strict=True)):
             gradients[k] += tf.reshape(tf.tensordot(d_state, p, 2), variables[k].shape)
-            by_weight = tape.jacobian(after, variables[k], unconnected_gradients="zero")
             carried.append(by_state @ p + tf.reshape(by_weight, p.shape))
         self.optimizer.apply(gradients, self._weights)
         return prediction, state, carried

@@ -5,6 +5,7 @@ from typing import Any
 
 import keras
 from keras import ops
+
 from recurra.layers.bidirectional import Bidirectional
 from recurra.layers.recurrent import Recurrent
 from recurra.layers.typing import Shape, Tensor

@@ -6,8 +6,9 @@
 from functools import partial
 
 import numpy as np
-from recurra import layers
 from scipy.special import expit as sigmoid
+
+from recurra import layers
 
 
 def janet(weights, x, state):
@@ -159,7 +160,11 @@ CASES = {
     "min_gru": (layers.MinGRU, {}, min_gru),
     "simple_rnn": (layers.SimpleRNN, {}, elman),
     "irnn": (layers.IRNN, {"ceiling": 2.0}, partial(elman, update=lambda h, z: np.clip(z, 0, 2))),
-    "residual_rnn": (layers.ResidualRNN, {}, partial(elman, update=lambda h, z: h + 0.1 * np.tanh(z))),
+    "residual_rnn": (
+        layers.ResidualRNN,
+        {"ceiling": 1.0},
+        partial(elman, update=lambda h, z: np.clip(h + 0.1 * np.tanh(z), -1, 1)),
+    ),
     "leaky_rnn": (layers.LeakyRNN, {}, leaky),
     "esn": (layers.ESN, {"leak": 0.3}, partial(leaky, rate=0.3)),
     "clockwork": (layers.Clockwork, {"periods": (1, 3)}, clockwork),

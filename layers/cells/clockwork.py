@@ -5,6 +5,7 @@ from typing import Any
 import keras
 import numpy as np
 from keras import ops
+
 from recurra.layers.cells.base import Cell
 from recurra.layers.delays import check_count
 from recurra.layers.recurrent import CellLayer

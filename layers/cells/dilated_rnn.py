@@ -1,6 +1,7 @@
 """The skip connection alone, with the short edge removed."""
 
 import keras
+
 from recurra.layers.cells.skip_rnn import SkipRNNCell
 from recurra.layers.recurrent import CellLayer
 

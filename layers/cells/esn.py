@@ -5,6 +5,7 @@ from typing import Any
 
 import keras
 import numpy as np
+
 from recurra.layers.cells.base import Cell
 from recurra.layers.recurrent import CellLayer
 from recurra.layers.reservoir import random_reservoir
@@ -25,7 +26,7 @@ class ESNCell(Cell):
     ((2, 20), [])
 
     Args:
-        spectral_radius: The size of U's largest eigenvalue.
+        spectral_radius: The size of U's eigenvalues. U is this times a sparse orthogonal matrix.
         sparsity: The share of U that is zero. Every unit keeps at least one connection.
         input_scaling: The standard deviation of x W, for inputs of unit variance.
         bias_scaling: b is uniform within this distance of zero.

@@ -2,6 +2,7 @@
 
 import keras
 from keras import ops
+
 from recurra.layers.cells.base import Cell
 from recurra.layers.recurrent import CellLayer
 from recurra.layers.typing import Shape, State, Tensor, Weights

@@ -4,6 +4,7 @@ from typing import Any
 
 import keras
 from keras import ops
+
 from recurra.layers.cells.base import Cell
 from recurra.layers.recurrent import CellLayer
 from recurra.layers.typing import State, Tensor, Weights

@@ -2,6 +2,7 @@
 
 import keras
 from keras import ops
+
 from recurra.layers.cells.simple_rnn import SimpleRNNCell
 from recurra.layers.recurrent import CellLayer
 from recurra.layers.typing import State, Tensor, Weights

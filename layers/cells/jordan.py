@@ -1,6 +1,7 @@
 """The Jordan network: the output, not the hidden layer, is fed back."""
 
 import keras
+
 from recurra.layers.cells.narx import NARXCell
 from recurra.layers.recurrent import CellLayer
 

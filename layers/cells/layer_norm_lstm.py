@@ -2,6 +2,7 @@
 
 import keras
 from keras import ops
+
 from recurra.layers.cells.lstm import LSTMCell
 from recurra.layers.recurrent import CellLayer
 from recurra.layers.typing import Shape, State, Tensor, Weights
@@ -15,19 +16,26 @@ class LayerNormLSTMCell(LSTMCell):
         c' = norm(sigmoid(f) c + sigmoid(i) tanh(g))
         h' = sigmoid(o) tanh(c')
 
-    Each of the three norms has its own scale (gamma) and shift (beta).
+    Each of the three norms has its own scale (gamma) and shift (beta). The gamma of norm(h U) starts at
+    0.3, by `recurrent_gamma_initializer`. From 1, gradients grow with distance and overflow on long texts.
 
     >>> tuple(LayerNormLSTM(4)(np.ones((2, 5, 3))).shape)
     (2, 4)
     """
 
-    options = {"norm_gamma_initializer": "ones", "norm_beta_initializer": "zeros", "norm_epsilon": 1e-3}
+    options = {
+        "norm_gamma_initializer": "ones",
+        "norm_beta_initializer": "zeros",
+        "recurrent_gamma_initializer": {"class_name": "Constant", "config": {"value": 0.3}},
+        "norm_epsilon": 1e-3,
+    }
 
     def build(self, input_shape: Shape) -> None:
         super().build(input_shape)
         for norm, blocks in (("kernel", self.gates), ("recurrent", self.gates), ("state", 1)):
             width = blocks * self.units
-            self.add_weight(name=f"{norm}_gamma", shape=(width,), initializer=self.norm_gamma_initializer)
+            gamma = self.recurrent_gamma_initializer if norm == "recurrent" else self.norm_gamma_initializer
+            self.add_weight(name=f"{norm}_gamma", shape=(width,), initializer=gamma)
             self.add_weight(name=f"{norm}_beta", shape=(width,), initializer=self.norm_beta_initializer)
 
     def norm(self, weights: Weights, name: str, x: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 import keras
 import numpy as np
 from keras import ops
+
 from recurra.layers.cells.base import Cell
 from recurra.layers.initializers import DEFAULT_STEPS
 from recurra.layers.recurrent import CellLayer

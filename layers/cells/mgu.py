@@ -2,6 +2,7 @@
 
 import keras
 from keras import ops
+
 from recurra.layers.cells.base import Cell
 from recurra.layers.initializers import chrono
 from recurra.layers.recurrent import CellLayer

@@ -2,6 +2,7 @@
 
 import keras
 from keras import ops
+
 from recurra.layers.cells.mgu import MGUCell
 from recurra.layers.recurrent import CellLayer
 from recurra.layers.typing import State, Tensor, Weights

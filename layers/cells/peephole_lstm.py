@@ -1,6 +1,7 @@
 """The LSTM whose gates also see the cell state."""
 
 import keras
+
 from recurra.layers.cells.lstm import GATES, LSTMCell
 from recurra.layers.recurrent import CellLayer
 from recurra.layers.typing import Shape, State, Tensor, Weights

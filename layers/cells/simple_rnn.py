@@ -1,6 +1,7 @@
 """The Elman network, in Keras's weight layout."""
 
 import keras
+
 from recurra.layers.cells.base import Cell
 from recurra.layers.recurrent import CellLayer
 from recurra.layers.typing import State, Tensor, Weights

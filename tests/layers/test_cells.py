@@ -9,8 +9,9 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from recurra import layers
 from references import CASES, assert_close, jordan, random_batch, random_state, randomised, scan
+
+from recurra import layers
 
 X, MASK = random_batch()
 UNITS = 4
@@ -120,8 +121,14 @@ def test_defaults_suit_the_apps(layer_class):
     outputs = layer(X, mask=MASK).numpy()
     assert outputs.shape == (*MASK.shape, 10)
     assert_close(outputs[4, MASK[4]], layer(X[4:5, MASK[4]])[0])
-    long = tf.function(layer.forward_layer)(random_batch(4, 1000)[0])
-    assert np.abs(long).max() < 200
+
+    @tf.function
+    def run(x):
+        outputs = layer.forward_layer(x)
+        return outputs, tf.gradients(outputs[:, -1], x)[0]
+
+    outputs, gradient = run(random_batch(4, 1000)[0])
+    assert np.abs(outputs).max() < 100 and np.abs(gradient).max() < 1000
 
 
 def test_tdnn_is_a_causal_convolution():

@@ -1,11 +1,12 @@
 import keras
 import numpy as np
 import pytest
+from references import assert_close, leaky, random_batch
+from sklearn.linear_model import Ridge
+
 from recurra import layers
 from recurra.layers import echo_state
 from recurra.layers.reservoir import Reservoir
-from references import assert_close, leaky, random_batch
-from sklearn.linear_model import Ridge
 
 RANDOM = np.random.default_rng(0)
 
@@ -19,7 +20,7 @@ def states(weights, x, leak):
     return np.stack(outputs, axis=1)
 
 
-@pytest.mark.parametrize(("units", "sparsity", "connections"), [(50, 0.8, 500), (3, 0.99, 3)])
+@pytest.mark.parametrize(("units", "sparsity", "connections"), [(50, 0.8, 500), (10, 0.3, 68), (3, 0.99, 3)])
 def test_radius_sparsity_and_seed(units, sparsity, connections):
     drawn = []
     for seed in (1, 1, 2):
@@ -31,12 +32,14 @@ def test_radius_sparsity_and_seed(units, sparsity, connections):
     assert (drawn[0] == drawn[1]).all() and (drawn[0] != drawn[2]).any()
 
 
-@pytest.mark.parametrize("leak", [1, 0.3, 0.002], ids=["no memory", "lanes meet", "lanes never meet"])
-def test_lanes_give_the_states_of_one_run(leak):
-    layer = layers.ESN(10, seed=0)
+@pytest.mark.parametrize(
+    ("units", "leak"), [(10, 0.2), (10, 0.002), (503, 1)], ids=["lanes meet", "lanes never meet", "blocks"]
+)
+def test_lanes_give_the_states_of_one_run(units, leak):
+    layer = layers.ESN(units, seed=0)
     layer.build((None, None, 2))
     x = RANDOM.normal(size=(2, 1000, 2)).astype("float32")
-    run = Reservoir(*layer.get_weights(), leak).run(x.swapaxes(0, 1), np.zeros((2, 10), "float32"))
+    run = Reservoir(*layer.get_weights(), leak).run(x.swapaxes(0, 1), np.zeros((2, units), "float32"))
     assert_close(run.swapaxes(0, 1), states(layer.get_weights(), x, leak), 1e-5)
 
 

@@ -4,8 +4,9 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from recurra import layers
 from references import CASES, assert_close, randomised
+
+from recurra import layers
 
 RANDOM = np.random.default_rng(0)
 X, Y = RANDOM.normal(size=(2, 6, 3)).astype("float32"), RANDOM.normal(size=(2, 6, 2)).astype("float32")

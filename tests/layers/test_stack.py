@@ -4,9 +4,10 @@ import keras
 import numpy as np
 import pytest
 from exports import assert_core_ops_only
+from references import assert_close, elman, random_batch, randomised, scan
+
 from recurra import layers
 from recurra.layers.streaming import step_function
-from references import assert_close, elman, random_batch, randomised, scan
 
 X, MASK = random_batch(features=4)
 
