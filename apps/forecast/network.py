@@ -90,7 +90,7 @@ class Network(keras.layers.Layer):
         outputs = embedded = tf.reshape(embedded, [-1, self.segments, embedded.shape[-1]])
         for layer in self.stack:
             outputs = _unrolled(layer, outputs) if unrolled else layer.call(outputs, training=training)
-        return tf.concat([outputs, embedded[:, -1]], axis=1), anchor, scale
+        return tf.concat([outputs, embedded[:, -1]], axis=1), anchor, spread
 
     def _in_segments(self, values: Tensor, groups: int) -> Tensor:
         """[batch, lookback, channels] to [batch, groups, segments, segment * channels / groups]"""
