@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from recurra.apps import classify, samples, tag, translate
+from recurra.apps import classify, forecast, samples, tag, translate
 
 
 def run_demo(out: Path) -> None:
@@ -21,6 +21,11 @@ def run_demo(out: Path) -> None:
     _heading("translate", translator.path)
     for text in samples.UNSEEN["translate"]:
         print(f"  {text}  ->  {translator.predict(text)['translation']}")
+
+    series = samples.path("forecast.csv")
+    forecaster = forecast.train(series, target="power", horizon=6, out=out / "forecast")
+    _heading("forecast", forecaster.path)
+    print(forecaster.predict(series).to_string(index=False, float_format="%.0f"))
 
     print(f"\nTry them in a browser: recurra serve {out}")
 

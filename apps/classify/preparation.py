@@ -111,11 +111,12 @@ def _new_model(
     }
     if trees:
         binary = all(len(children) <= 2 for tree in trees for children in tree.children)
-        shape = model_shape(settings, units=128, layers=1, dropout=0.4) | {"cell": "tree-lstm"}
+        shape = model_shape(settings, units=160, layers=1, dropout=0.4) | {"cell": "tree-lstm"}
         model: ClassifierModel = TreeClassifier(config | shape | {"arity": 2 if binary else None})
     else:
-        long_texts = characters > 500 * len(texts)
-        shape = model_shape(settings, units=64 if long_texts else 128, layers=1, dropout=0.3)
+        # Small corpora have time for a wider model. On long texts, the n-grams carry much of the load.
+        units = 64 if characters > 500 * len(texts) else 192 if 100_000 < characters < 2_000_000 else 128
+        shape = model_shape(settings, units=units, layers=1, dropout=0.3)
         model = SequenceClassifier(config | shape | {"pooling": pooling or "max"})
     if table is not None:
         model.embedding.table.assign(EMBEDDING_SCALE * table)

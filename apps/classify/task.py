@@ -146,8 +146,8 @@ class SequenceTask(ClassifyTask):
         tokens = max(int(self.train.sizes.sum()), 1)
         rows = int(np.clip(len(self.train) // 100, 8, 64 if tokens < 100 * len(self.train) else 32))
         self.recipe = Recipe(
-            epochs=int(np.clip(round(5000 / tokens**0.5), 3, 20)),
-            learning_rate=6e-3 if pretrained else 1e-2,
+            epochs=int(np.clip(round(4500 / tokens**0.5), 3, 20)),
+            learning_rate=5e-3 if pretrained or tokens > 1_000_000 else 1e-2,
             batch_tokens=max(rows * tokens // len(self.train), 1),
             rate_factors={"embedding": 0.1 if pretrained else 2.0},
             averaging=0.3,

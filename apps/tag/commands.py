@@ -57,12 +57,14 @@ def evaluate(model: str, as_json: bool, **options: Any) -> None:
 @console.encoding_option
 @console.json_option
 def predict(model: str, file: str, text: str | None, encoding: str, as_json: bool) -> None:
-    """Tag each line of FILE, or of standard input, and print CoNLL-U. CoNLL-U input keeps all but its tags."""
+    """Tag each line of FILE, or of standard input, as CoNLL-U. CoNLL-U input keeps all but its tags."""
     tagger = app.load(model)
     if is_conllu(file, encoding):
         if as_json:
-            raise click.UsageError("--json is for plain text. CoNLL-U input is written back as CoNLL-U.")
-        sys.stdout.buffer.writelines(retag_conllu(file, tagger.tag_tokens, tagger.column, encoding))
+            for _ in retag_conllu(file, functools.partial(_print_tagged, tagger), tagger.column, encoding):
+                pass
+        else:
+            sys.stdout.buffer.writelines(retag_conllu(file, tagger.tag_tokens, tagger.column, encoding))
         return
     texts = reporting_skipped(lambda skipped: read_texts(file, text=text, encoding=encoding, skipped=skipped))
     for number, answer in enumerate(tagger.stream(texts), 1):
@@ -71,6 +73,13 @@ def predict(model: str, file: str, text: str | None, encoding: str, as_json: boo
         else:
             spans = list(zip(answer["start"], answer["end"], strict=True))
             sys.stdout.write(format_conllu(answer["text"], spans, answer["tags"], tagger.column, number))
+
+
+def _print_tagged(tagger: app.Tagger, sentences: list[list[str]]) -> list[list[str]]:
+    tagged = tagger.tag_tokens(sentences)
+    for tokens, tags in zip(sentences, tagged, strict=True):
+        console.print_json({"tokens": tokens, "tags": tags})
+    return tagged
 
 
 @tag.command()

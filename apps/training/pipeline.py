@@ -107,8 +107,8 @@ def read_train_and_dev(
 
 def model_shape(settings: Settings, **defaults: Any) -> dict[str, Any]:
     """The cell, units, layers and dropout of a new model."""
-    chosen = settings.with_defaults(**defaults)
-    shape = {name: getattr(chosen, name) for name in defaults} | {"cell": find_cell(chosen.cell or "lstm")}
+    chosen = settings.with_defaults(**{"cell": "lstm"} | defaults)
+    shape = {name: getattr(chosen, name) for name in defaults} | {"cell": find_cell(str(chosen.cell))}
     return shape | {"pretrained": settings.pretrained and Path(settings.pretrained).name}
 
 

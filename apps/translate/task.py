@@ -46,10 +46,11 @@ class TranslateTask:
             epochs=int(np.clip(round(10_000 / tokens**0.5), 2, 30)),
             learning_rate=3e-3,
             batch_tokens=filling_batch(1.5 * tokens**0.5),
+            rate_factors={"embedding": 1.5},
             weight_decay=0.1,
             averaging=0.1,
             scorings=4,
-            export_seconds=20,
+            export_seconds=15,
         )
 
     def collate(self, examples: list[Any], rng: np.random.Generator) -> tuple[np.ndarray, ...]:

@@ -98,6 +98,7 @@ def test_predict_writes_conllu_and_retags_it(model, recurra, tmp_path):
     assert [word["upos"] for word in conllu.parse(written)[0]] == ["PRON", "AUX", "VERB", "PROPN", "PUNCT"]
     (tmp_path / "a.conllu").write_text(written.replace("VERB", "UNSEEN"))
     assert recurra("tag", "predict", model.path, tmp_path / "a.conllu") == written
+    assert json.loads(recurra("tag", "predict", model.path, "--json", stdin=written))["tags"][2] == "VERB"
     figures = json.loads(recurra("tag", "evaluate", model.path, tmp_path / "a.conllu", "--json"))
     assert (figures["accuracy"], figures["raw_token_f1"], figures["raw_tag_f1"]) == (0.8, 1, 0.8)
     assert len(recurra("tag", "predict", model.path, "--json", stdin="a\n\nb\n").splitlines()) == 3
