@@ -133,7 +133,9 @@ def _check_enough(part: str, windows: Windows, rows: int) -> None:
 def _shape(settings: Settings, linear: LinearFit, train: Windows) -> dict[str, Any]:
     """The network reads the targets together only where that helped linear autoregression."""
     layout, settings = train.layout, settings.with_defaults(cell="gru")
-    shape = model_shape(settings, units=128 if len(train) > 2000 else 64, layers=1, dropout=0.3)
+    shape = model_shape(
+        settings, units=128 if len(train) > 2000 else 64, layers=1, dropout=0.4 if layout.horizon else 0.1
+    )
     if shape["cell"] == "esn" and settings.units is None:
         shape["units"] = 256
     segment = seasons.segment_length(layout.lookback, layout.season)

@@ -51,6 +51,7 @@ class ForecastTask:
             epochs=int(np.clip(round(700 / root), 1, 20)),
             learning_rate=3e-3,
             batch_size=max(int(np.clip(root, 16, 256)) // groups, 2),
+            weight_decay=1.0,  # windows overlap, so a network soon learns them by heart
             averaging=0.2,
             export_seconds=8,
         )
