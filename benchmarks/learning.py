@@ -94,10 +94,10 @@ PANELS = {  # task: title, x label, y label
 def plot(results, path):
     from matplotlib.figure import Figure
 
-    figure = Figure((9, 3 * -(-len(results) // 2)), layout="constrained")
+    figure = Figure((4 * len(results), 3.4), layout="constrained")
     for place, (task, curves) in enumerate(results.items(), 1):
         title, xlabel, ylabel = PANELS[task]
-        axes = figure.add_subplot(-(-len(results) // 2), 2, place, yscale="log")
+        axes = figure.add_subplot(1, len(results), place, yscale="log")
         for name, curve in curves.items():
             axes.plot(*curve, label=name)
         axes.set(title=title, xlabel=xlabel, ylabel=ylabel, ylim=(1e-12, 10) if task is gradients else None)

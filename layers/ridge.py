@@ -1,7 +1,6 @@
 """Ridge regression in closed form, from sums that grow a block of rows at a time."""
 
 import numpy as np
-import scipy.linalg
 
 PENALTIES = np.logspace(-14, 2, 17)
 
@@ -30,7 +29,8 @@ class Moments:
     def solve(self, penalty: float) -> np.ndarray:
         """[features + 1, outputs], for least mean squared error + `penalty` * |w|^2, intercept aside."""
         diagonal = np.append(np.full(len(self.xx) - 1, penalty * self.rows), 0)
-        return scipy.linalg.cho_solve(scipy.linalg.cho_factor(self.xx + np.diag(diagonal)), self.xy)
+        # Not Cholesky, which fails once the penalty is as small as the sums' rounding.
+        return np.linalg.solve(self.xx + np.diag(diagonal), self.xy)
 
     def excess_error(self, weights: np.ndarray) -> float:
         """The sum of squared errors, less y'y, which is the same for all weights."""
@@ -38,10 +38,4 @@ class Moments:
 
 
 def best_penalty(train: Moments, held_out: Moments) -> float:
-    errors = {}
-    for penalty in PENALTIES[::-1]:
-        try:
-            errors[float(penalty)] = held_out.excess_error(train.solve(penalty))
-        except np.linalg.LinAlgError:  # the penalty is now smaller than the sums' rounding
-            break
-    return min(errors, key=errors.__getitem__)
+    return float(min(PENALTIES[::-1], key=lambda penalty: held_out.excess_error(train.solve(penalty))))

@@ -71,6 +71,12 @@ def test_the_default_ridge_suits_both_clean_and_noisy_data():
     assert layers.EchoState(100, seed=0).fit(x[:150], noise[:150]).predict(x)[150:].std() < 0.3
 
 
+def test_a_ridge_as_small_as_rounding_still_fits():
+    wave = np.sin(np.arange(401) / 5)[:, None]
+    network = layers.EchoState(100, ridge=1e-16, input_scaling=0.01, seed=0).fit(wave[:-1], wave[1:], 200)
+    assert np.abs(network.predict(wave[:-1]) - wave[1:])[200:].max() < 1e-3
+
+
 def test_a_saved_model_ignores_padding(tmp_path):
     x, mask = random_batch()
     network = layers.EchoState(8, ridge=1e-3, return_sequences=False, leak=0.8).fit(x, x[:, -2, :1])
