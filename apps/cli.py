@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import click
+
 from recurra.apps.classify.commands import classify
 from recurra.apps.console import model_argument
 from recurra.apps.errors import UserError

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import click
+
 from recurra.apps.modelling.cells import cell_names, find_cell
 
 STARTED = time.monotonic()

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import keras
 from keras import ops
+
 from recurra.layers.typing import Shape, Tensor
 
 

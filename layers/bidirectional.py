@@ -6,6 +6,7 @@ from typing import Any
 
 import keras
 from keras import ops
+
 from recurra.layers.recurrent import Recurrent
 from recurra.layers.typing import Shape, State, Tensor
 
@@ -51,8 +52,11 @@ class Bidirectional(keras.layers.Layer):
         kwargs.setdefault("dtype", layer.dtype_policy)
         super().__init__(**kwargs)
         self.merge_mode = merge_mode
-        self.forward_layer = _copy(layer, "forward", layer.go_backwards)
-        self.backward_layer = backward_layer or _copy(layer, "backward", not layer.go_backwards)
+        name = layer.name.removeprefix("forward_")
+        self.forward_layer = layer.copy(name=f"forward_{name}")
+        self.backward_layer = backward_layer or layer.copy(
+            name=f"backward_{name}", go_backwards=not layer.go_backwards
+        )
         if self.backward_layer.go_backwards == layer.go_backwards:
             raise ValueError("Expected `layer` and `backward_layer` to differ in `go_backwards`.")
         for flag in ("stateful", "return_sequences", "return_state"):
@@ -79,7 +83,9 @@ class Bidirectional(keras.layers.Layer):
         initial_state: State | None = None,
         mask: Tensor | None = None,
         training: bool = False,
+        sequences_mask: Tensor | None = None,
     ) -> Any:
+        mask = sequences_mask if mask is None else mask
         count = len(self.forward_layer.cell.state_size)
         states = (None, None) if initial_state is None else (initial_state[:count], initial_state[count:])
         forward, backward = (
@@ -125,10 +131,3 @@ class Bidirectional(keras.layers.Layer):
             name: keras.saving.deserialize_keras_object(config[name]) for name in ("layer", "backward_layer")
         }
         return cls(**(config | layers))
-
-
-def _copy(layer: Recurrent, direction: str, go_backwards: bool) -> Recurrent:
-    name = f"{direction}_{layer.name.removeprefix(direction + '_')}"
-    # A cell of the user's own need not be registered to be copied.
-    with keras.saving.custom_object_scope({type(layer.cell).__name__: type(layer.cell)}):
-        return type(layer).from_config(layer.get_config() | {"name": name, "go_backwards": go_backwards})

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import keras
 from keras import ops
+
 from recurra.layers.engine.primitives import has_dynamic_shapes, take_rows
 from recurra.layers.typing import Tensor
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import keras
 from keras import ops
+
 from recurra.layers.cells.gru import GRUCell
 from recurra.layers.engine.primitives import take_rows
 from recurra.layers.typing import Shape, Tensor

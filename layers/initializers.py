@@ -2,6 +2,7 @@
 
 import keras
 from keras import ops
+
 from recurra.layers.typing import Tensor
 
 DEFAULT_STEPS = 100  # where the sequences' length is not known

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 import keras
 from keras import ops
 from keras.src.utils.tracking import no_automatic_dependency_tracking
+
 from recurra.layers import engine
 from recurra.layers.cells.base import RECURRENT_MASK, Cell
 from recurra.layers.engine.job import Job
@@ -101,9 +102,10 @@ class Recurrent(keras.layers.Layer):
         mask: Tensor | None = None,
         training: bool = False,
         paired: bool = False,
+        sequences_mask: Tensor | None = None,  # how Keras passes the mask beside an `initial_state`
     ) -> Any:
         """`paired` is for `Bidirectional`: outputs stay in the inputs' order, and the cores are shared."""
-        cell = self.cell
+        cell, mask = self.cell, sequences_mask if mask is None else mask
         inputs = ops.cast(sequences, cell.compute_dtype)
         batch = ops.shape(inputs)[0]
         given = self.states if initial_state is None else keras.tree.flatten(initial_state)
@@ -167,6 +169,12 @@ class Recurrent(keras.layers.Layer):
         if mask is not None and self.go_backwards:
             mask = ops.flip(mask, axis=1)
         return [mask] + [None] * len(self.cell.state_size) if self.return_state else mask
+
+    def copy(self, **changes: Any) -> "Recurrent":
+        """An unbuilt layer like this one, with changes to its config."""
+        # A cell of the user's own need not be registered to be copied.
+        with keras.saving.custom_object_scope({type(self.cell).__name__: type(self.cell)}):
+            return self.from_config(self.get_config() | changes)
 
     def cell_config(self) -> dict[str, Any]:
         return {"cell": keras.saving.serialize_keras_object(self.cell)}

@@ -71,7 +71,10 @@ class Stack(keras.layers.Layer):
         self.supports_masking = True
 
         policy, top = self.dtype_policy, len(given) - 1
-        copies = [_copy(layer, k, k < top or self.return_sequences) for k, layer in enumerate(given)]
+        copies = [
+            layer.copy(name=f"level_{k}", return_sequences=k < top or self.return_sequences)
+            for k, layer in enumerate(given)
+        ]
         first, last = (layer.cell.output_size * (1 + bidirectional) for layer in (given[0], given[-1]))
         self.output_size = last
         self.way_in = [keras.layers.Dense(first, "relu", dtype=policy) for _ in range(input_depth)]
@@ -131,12 +134,6 @@ class Stack(keras.layers.Layer):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Stack":
         return cls(**(config | {"layers": keras.saving.deserialize_keras_object(config["layers"])}))
-
-
-def _copy(layer: Recurrent, level: int, return_sequences: bool) -> Recurrent:
-    config = layer.get_config() | {"name": f"level_{level}", "return_sequences": return_sequences}
-    with keras.saving.custom_object_scope({type(layer.cell).__name__: type(layer.cell)}):
-        return type(layer).from_config(config)
 
 
 def _zero_masked(x: Tensor, mask: Tensor | None) -> Tensor:

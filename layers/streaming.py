@@ -9,6 +9,7 @@ from typing import Any
 import keras
 import numpy as np
 from keras import ops
+
 from recurra.layers.cells.base import Cell
 from recurra.layers.recurrent import Recurrent
 from recurra.layers.typing import Tensor
@@ -122,7 +123,8 @@ class _CarriedState:
             outputs.append(output)
 
         kept = list(map(ops.subtract, state, origin)) if origin else list(state)
-        for part in [*kept, last] if repeats else kept:
+        parts: list[Tensor] = [*kept, last] if repeats else kept
+        for part in parts:
             self.written.append(ops.cast(ops.reshape(part, (-1, math.prod(part.shape[1:]))), "float32"))
         result = ops.stack(outputs, axis=1) if layer.return_sequences else outputs[-1]
         return (result, *state) if layer.return_state else result
@@ -143,12 +145,12 @@ def _where(mask: Tensor, new: Tensor, old: Any) -> Tensor:
 def _calls_replaced(layers: list[Recurrent], carried: _CarriedState) -> Iterator[None]:
     """Unlike a walk of the model's graph, this reaches recurrent layers inside layers of any kind."""
     for layer in layers:
-        vars(layer)["call"] = partial(carried.call, layer)
+        object.__setattr__(layer, "call", partial(carried.call, layer))
     try:
         yield
     finally:
         for layer in layers:
-            del vars(layer)["call"]
+            object.__delattr__(layer, "call")
 
 
 def _recurrent_layers(model: keras.Model) -> list[Recurrent]:

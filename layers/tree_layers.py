@@ -6,6 +6,7 @@ from typing import Any
 
 import keras
 from keras import ops
+
 from recurra.layers.engine.primitives import take_rows
 from recurra.layers.engine.tree_loop import Tensors, run_levels
 from recurra.layers.engine.tree_schedule import Level, Schedule, unpadded

@@ -19,7 +19,9 @@ def test_examples_run(tmp_path, monkeypatch):
         names = {}
         for example in examples(page):
             exec(compile(example, page.name, "exec"), names)
-    assert {"classify", "tag", "translate"} <= {model.parent.name for model in tmp_path.glob("saved_models/*/1")}
+    assert {"classify", "tag", "translate"} <= {
+        model.parent.name for model in tmp_path.glob("saved_models/*/1")
+    }
 
 
 def test_links_lead_somewhere():

@@ -89,7 +89,7 @@ class ClassifyTask:
         targets = self.targets([e.labels for e in examples])
         ngrams.fit(matrix[:known], targets[:known])
         scores = self.dev_scores()
-        self.model.mix.assign(fit_mix(*scores, targets[known:], self.multi_label))
+        self.model.mix.assign(fit_mix(scores[0], scores[1], targets[known:], self.multi_label))
         # These figures are taken now, while the n-gram model has not seen the dev set.
         self.dev_answers = Scores()
         probabilities = self.model.probabilities(*scores).numpy()

@@ -44,8 +44,8 @@ class TreeTask(ClassifyTask):
 
     def collate(self, examples: list[Any], rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         ids, pieces, parents, labels = zip(*examples, strict=True)
-        (pieces, counts), parents, labels = padded(pieces), padded(parents, -1)[0], padded(labels, -1)[0]
-        return np.concatenate(ids), pieces, parents, counts, labels
+        sizes, counts = padded(pieces)
+        return np.concatenate(ids), sizes, padded(parents, -1)[0], counts, padded(labels, -1)[0]
 
     def loss(
         self, ids: Tensor, pieces: Tensor, parents: Tensor, counts: Tensor, labels: Tensor

@@ -6,16 +6,17 @@ from typing import Any
 
 import tensorflow as tf
 from google.protobuf.json_format import MessageToDict
-from recurra.apps.errors import UserError
-from recurra.apps.serving import limits
-from recurra.apps.serving.catalog import Catalog, Model
-from recurra.apps.serving.load import describe
-from recurra.apps.serving.protocol import decode_request, encode_reply
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
+
+from recurra.apps.errors import UserError
+from recurra.apps.serving import limits
+from recurra.apps.serving.catalog import Catalog, Model
+from recurra.apps.serving.load import describe
+from recurra.apps.serving.protocol import decode_request, encode_reply
 
 PAGE_FILES = {
     "/": ("page.html", "text/html"),

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+
 from recurra.apps.errors import UserError
 from recurra.apps.serving import limits
 from recurra.apps.serving.load import BATCH_CHARACTERS, BATCH_TEXTS, WORKERS, Arrays, Export, group_by_length

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import tensorflow as tf
+
 from recurra.apps.serving.batching import Batcher
 from recurra.apps.serving.load import Export, describe
 from recurra.apps.serving.versions import GRAPH_FILE, list_versions

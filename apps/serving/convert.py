@@ -9,12 +9,13 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
+from tensorflow.lite.python.convert_phase import ConverterError
+from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
 from recurra.apps.errors import UserError
 from recurra.apps.serving.load import Arrays, Export, describe
 from recurra.apps.serving.streaming import export_step
 from recurra.apps.serving.warmup import read_warmup
-from tensorflow.lite.python.convert_phase import ConverterError
-from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 logger = logging.getLogger("recurra")
 

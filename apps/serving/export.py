@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from filelock import FileLock
+
 from recurra.apps.errors import UserError
 from recurra.apps.serving import rules
 from recurra.apps.serving.load import Export, describe

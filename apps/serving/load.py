@@ -14,10 +14,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from google.protobuf.message import DecodeError
-from recurra.apps.errors import UserError
-from recurra.apps.serving.versions import find_version, read_metadata
 from tensorflow.core.protobuf import config_pb2
 from tensorflow.python.util import deprecation
+
+from recurra.apps.errors import UserError
+from recurra.apps.serving.versions import find_version, read_metadata
 
 Arrays = dict[str, np.ndarray]
 

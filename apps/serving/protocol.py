@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import orjson
 import tensorflow as tf
+
 from recurra.apps.errors import UserError
 from recurra.apps.serving import limits
 from recurra.apps.serving.load import Arrays, Signature, map_values, to_python

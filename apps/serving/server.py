@@ -10,10 +10,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import uvicorn
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+
 from recurra.apps.errors import UserError
 from recurra.apps.serving.api import create_app
 from recurra.apps.serving.catalog import Catalog
-from starlette.middleware.trustedhost import TrustedHostMiddleware
 
 logger = logging.getLogger("recurra")
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import keras
 import numpy as np
 import tensorflow as tf
+
 from recurra.apps.serving.export import Endpoint, publish
 from recurra.apps.serving.load import Export
 from recurra.apps.serving.rules import ExportError

@@ -6,7 +6,7 @@ import keras
 import tensorflow as tf
 
 from recurra.apps.modelling.parts import Dropout, Embedding, Linear
-from recurra.apps.tag.features import FeatureEmbedding, word_features
+from recurra.apps.tag.features import PREFIXES, SUFFIXES, FeatureEmbedding, word_features
 from recurra.apps.text import Subwords, normalise
 from recurra.layers.typing import Tensor
 
@@ -36,7 +36,9 @@ class WordEncoder(keras.layers.Layer):
 
     def from_ids(self, ids: Tensor, training: bool = False) -> Tensor:
         """From [words, features] ids alone."""
-        word, prefixes, suffixes, kind = tf.split(self.features(ids, training=training), [1, 4, 5, 1], axis=1)
+        word, prefixes, suffixes, kind = tf.split(
+            self.features(ids, training=training), [1, len(PREFIXES), len(SUFFIXES), 1], axis=1
+        )
         parts = [word[:, 0], tf.reduce_sum(prefixes, axis=1) + kind[:, 0], tf.reduce_sum(suffixes, axis=1)]
         return tf.concat(parts, axis=1)
 

@@ -33,8 +33,11 @@ log = logging.getLogger("recurra")
 class AppTask(Task, Protocol):
     """A `Task` that brings its data and knows how it is served."""
 
-    train: Examples
-    dev: Examples
+    @property
+    def train(self) -> Examples: ...
+
+    @property
+    def dev(self) -> Examples: ...
 
     @property
     def recipe(self) -> Recipe | None:
@@ -126,7 +129,7 @@ def earlier_model(settings: Settings, kind: type, **options: Any) -> Any:
         return None
     model = load_earlier(settings.start_from, kind)
     cell = settings.cell and find_cell(settings.cell)
-    asked = {"cell": cell, "units": settings.units, "layers": settings.layers}
+    asked: dict[str, Any] = {"cell": cell, "units": settings.units, "layers": settings.layers}
     asked["pretrained"] = settings.pretrained and Path(settings.pretrained).name
     for name, value in (asked | options).items():
         if value and str(value) != str(model.config.get(name)):

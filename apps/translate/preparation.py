@@ -72,7 +72,10 @@ def prepare(
     }
     small = len(train) < 5000
     model = TranslationModel(
-        config | model_shape(settings, cell="gru", units=128 if small else 256, layers=1 if small else 2, dropout=0.2)
+        config
+        | model_shape(
+            settings, cell="gru", units=128 if small else 256, layers=1 if small else 2, dropout=0.2
+        )
     )
     if settings.pretrained:
         _start_from_pretrained(model, settings.pretrained, texts)

@@ -10,7 +10,8 @@ from recurra.apps.text.splitting import split
 from recurra.layers.typing import Tensor
 
 _KEPT_STOP = "\x01"  # normalised text has no control characters
-_ABBREVIATION = r"(^|[ (\"])((?:\pL\.)*\pL|\d{1,2}|(?i:mrs?|ms|dr|prof|st|jr|sr|mt|vs|nr|hr|fr|mme|sra|ca|bzw|etc|inc|fig))\. "
+_SHORT_FORMS = "mrs?|ms|dr|prof|st|jr|sr|mt|vs|nr|hr|fr|mme|sra|ca|bzw|etc|inc|fig"
+_ABBREVIATION = rf"(^|[ (\"])((?:\pL\.)*\pL|\d{{1,2}}|(?i:{_SHORT_FORMS}))\. "
 _CLOSERS = "[\"'”’»“)）」』]*"
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\x{3000}-\x{303f}\x{ff00}-\x{ffef}]"
 

@@ -58,9 +58,10 @@ class TranslateTask:
         targets = [np.append(self.output_places[target], 0) for _, target in examples]
         return *padded(sources), *padded(targets)
 
-    def loss(self, *batch: Tensor) -> tuple[Tensor, Tensor]:
-        states, _ = self.model.teacher_forced(*batch, training=True)
-        targets, lengths = batch[2:]
+    def loss(
+        self, source: Tensor, source_lengths: Tensor, targets: Tensor, lengths: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        states, _ = self.model.teacher_forced(source, source_lengths, targets, lengths, training=True)
         return smoothed_cross_entropy(states, self.model.output_table(), targets, lengths), tf.reduce_sum(
             lengths
         )

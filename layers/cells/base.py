@@ -6,6 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 from keras.src.layers.rnn.dropout_rnn_cell import DropoutRNNCell
+
 from recurra.layers.typing import Shape, State, Tensor, Weights
 
 RECURRENT_MASK = "recurrent_dropout_mask"

@@ -85,7 +85,7 @@ def _assign(
         heapq.heapreplace(heap, (load + lengths[row], lane))
     for load, lane in heap:
         shard_steps[lane // lanes] = max(shard_steps[lane // lanes], load)
-    return lanes, *(np.array(values, np.int32) for values in (lane_of, offsets, shard_steps))
+    return lanes, np.array(lane_of, np.int32), np.array(offsets, np.int32), np.array(shard_steps)
 
 
 def _lane_count(lengths: tuple[int, ...], shards: int, most_lanes: int) -> int:

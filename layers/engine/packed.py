@@ -34,8 +34,8 @@ def scan(job: Job) -> Result:
 
     def advance(t: Tensor, state: list[Tensor], arrays: list[Any]) -> Any:
         now = projected.read(t)
-        output, state = job.step(job.weights, now, [s[: tf.shape(now)[0]] for s in state])
-        return t + 1, list(state), [a.write(t + 1, v) for a, v in zip(arrays, [output, *state], strict=False)]
+        output, after = job.step(job.weights, now, [s[: tf.shape(now)[0]] for s in state])
+        return t + 1, list(after), [a.write(t + 1, v) for a, v in zip(arrays, [output, *after], strict=False)]
 
     arrays = [_array(zeros, longest + 1).write(0, zeros) for zeros in kept]
     shapes = (tf.TensorShape([]), [tf.TensorShape([None, *s.shape[1:]]) for s in state], [None] * len(arrays))

@@ -2,8 +2,9 @@ import keras
 import numpy as np
 import pytest
 from keras import ops
-from recurra.layers.attention import AdditiveAttention, MultiplicativeAttention
 from scipy.special import softmax
+
+from recurra.layers.attention import AdditiveAttention, MultiplicativeAttention
 
 each_kind = pytest.mark.parametrize("kind", [AdditiveAttention, MultiplicativeAttention])
 rng = np.random.default_rng(0)

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from exports import assert_core_ops_only
-from recurra.layers.crf import CRF, span_constraints
 from scipy.special import log_softmax
+
+from recurra.layers.crf import CRF, span_constraints
 
 BIO = span_constraints(["O", "B-X", "I-X"])
 ONE_WAY = {"allowed_transitions": np.triu(np.ones((3, 3), bool)), "allowed_ends": [False, True, True]}

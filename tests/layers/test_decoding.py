@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from keras import ops
-from recurra.layers.decoding import decode
 from scipy.special import log_softmax, softmax
+
+from recurra.layers.decoding import decode
 
 END, START = 0, 1
 

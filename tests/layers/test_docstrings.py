@@ -7,6 +7,7 @@ import pkgutil
 import keras
 import numpy as np
 import pytest
+
 from recurra import layers
 
 MODULES = [

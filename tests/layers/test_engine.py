@@ -8,9 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from keras import ops
+from references import assert_close, random_batch, randomised
+
 from recurra import layers
 from recurra.layers.engine.lanes import LANE_COUNTS, lay_out
-from references import assert_close, random_batch, randomised
 
 X, MASK = random_batch()
 

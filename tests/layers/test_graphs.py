@@ -3,8 +3,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from exports import assert_core_ops_only
-from recurra.layers import GraphNetwork, LSTMCell
 from scipy.special import expit
+
+from recurra.layers import GraphNetwork, LSTMCell
 
 rng = np.random.default_rng(0)
 MASK = np.array([[1, 1, 1, 1, 1], [1, 0, 1, 1, 0], [0, 0, 0, 0, 0]], bool)

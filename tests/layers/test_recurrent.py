@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from exports import assert_core_ops_only
-from recurra import layers
 from references import assert_close, janet, lstm, random_batch, random_state, randomised, scan
+
+from recurra import layers
 
 X, MASK = random_batch()
 ZERO = [np.zeros((len(X), 4))]
@@ -55,6 +56,17 @@ def test_stock_bidirectional_takes_our_layers():
     ours = randomised(layers.Bidirectional(layers.JANET(4, return_sequences=True)), X.shape)
     stock = randomised(keras.layers.Bidirectional(layers.JANET(4, return_sequences=True)), X.shape)
     assert_close(stock(X, mask=MASK), ours(X, mask=MASK))
+
+
+@pytest.mark.parametrize("two_way", [False, True])
+def test_an_implicit_mask_counts_beside_an_initial_state(two_way):
+    layer = layers.GRU(4, return_sequences=True)
+    layer, state = layers.Bidirectional(layer) if two_way else layer, [np.ones((len(X), 4), "float32")]
+    inputs, given = keras.Input(X.shape[1:]), keras.Input((4,))
+    outputs = layer(keras.layers.Masking()(inputs), initial_state=[given] * (1 + two_way))
+    model = keras.Model([inputs, given], keras.layers.GlobalAveragePooling1D()(outputs))
+    explicit = layer(X, initial_state=state * (1 + two_way), mask=MASK).numpy()
+    assert_close(model([X * MASK[..., None], *state])[2], explicit[2, MASK[2]].mean(axis=0))
 
 
 def test_stateful_continues_until_reset():

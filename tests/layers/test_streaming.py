@@ -2,6 +2,7 @@ import keras
 import numpy as np
 import pytest
 from keras import layers, ops
+
 from recurra.layers import GRU, JANET, LSTM, Bidirectional, Cell, IndRNN, PeepholeLSTM, Recurrent
 from recurra.layers.streaming import step_function
 

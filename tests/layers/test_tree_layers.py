@@ -3,8 +3,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from exports import assert_core_ops_only
-from recurra.layers import Recursive, TreeLSTM
 from tree_reference import assert_gradients_match, random_dags, random_trees, randomised, reference
+
+from recurra.layers import Recursive, TreeLSTM
 
 TREES, DAGS = random_trees([9, 1, 0, 14, 5]), random_dags(2, 8)
 KINDS = [

@@ -1,4 +1,5 @@
 import pytest
+
 from recurra.layers.trees import Tree, balanced, batch_trees, from_nested, from_parents, parse_brackets
 
 
