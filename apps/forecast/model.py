@@ -58,7 +58,9 @@ class ForecastModel(ConfiguredModel):
         """Standardised, and with gaps filled as `windows.filled` fills them."""
         layout = self.layout
         known = (is_finite(history) if known is None else known) & layout.visible
-        values = tf.where(known, (history - np.float32(layout.mean)) / np.float32(layout.deviation), 0.0)
+        values = tf.where(
+            known, (history - np.array(layout.mean, "float32")) / np.array(layout.deviation, "float32"), 0.0
+        )
         weight = tf.cast(known, tf.float32)
         # Only the first reading has no other before it.
         is_first = weight * tf.cast(tf.cumsum(weight, axis=1) < 1.5, tf.float32)
@@ -87,7 +89,9 @@ class ForecastModel(ConfiguredModel):
 
     def in_units(self, standardised: Tensor) -> Tensor:
         layout = self.layout
-        mean, deviation = (np.float32(v)[layout.target_places] for v in (layout.mean, layout.deviation))
+        mean, deviation = (
+            np.array(v, "float32")[layout.target_places] for v in (layout.mean, layout.deviation)
+        )
         return standardised * deviation + mean
 
 

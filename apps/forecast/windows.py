@@ -32,7 +32,7 @@ class Windows:
 
         # A window needs a reading in its last row, half the usual number in all, and a value to be scored on.
         origins = np.arange(max(first, lookback - now), stop - (steps - 1 if whole else 0))
-        has_reading = ~np.isnan(readable).all(axis=1)
+        has_reading = (~np.isnan(readable)).sum(axis=1) > 0
         readings = _sums(has_reading, origins + now - lookback, lookback)
         scored = _sums((~np.isnan(self.values[:, layout.target_places])).sum(axis=1), origins, steps)
         kept = has_reading[origins + now - 1] & (scored > 0)
