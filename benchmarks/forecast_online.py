@@ -18,7 +18,7 @@ HORIZON = 6
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=DATA)
-    parser.add_argument("--rows", type=int, default=10_000)
+    parser.add_argument("--rows", type=int, default=8000)
     options = parser.parse_args()
     from recurra.apps.forecast.online import RULES, OnlineForecaster
     from recurra.apps.formats import stream_series_rows

@@ -6,7 +6,7 @@ import numpy as np
 
 COVERAGE = 0.8
 BLEND_PARTS = 20
-LEAST_ZEROS = 0.01
+LEAST_ZEROS = 0.005
 
 
 def best_blend(forecasts: np.ndarray, truth: np.ndarray, trials: float) -> np.ndarray:
