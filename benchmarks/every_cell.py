@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 from harness import print_table
+
 from recurra.apps import classify, samples, tag, translate
 from recurra.apps.modelling.cells import cell_names
 

@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 from harness import DATA, print_table
-from recurra.layers import GraphNetwork
 from sklearn.model_selection import StratifiedKFold
+
+from recurra.layers import GraphNetwork
 
 
 def cora(folder, seed, units=64, epochs=200):

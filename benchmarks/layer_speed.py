@@ -37,6 +37,7 @@ def batches(shape, ragged):
 
 def make_layer(kind, cell, units, **options):
     import keras
+
     from recurra import layers
 
     if kind == "recurra":

@@ -11,12 +11,13 @@ from pathlib import Path
 
 import fasttext
 from harness import DATA, print_table
-from recurra.apps.formats import read_labelled
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import accuracy_score
 from sklearn.model_selection import GridSearchCV, ShuffleSplit
 from sklearn.pipeline import make_union
 from sklearn.svm import LinearSVC
+
+from recurra.apps.formats import read_labelled
 
 CORPORA = {"banking77": "{}.csv", "trec": "{}.tsv", "waimai": "{}.csv", "imdb": "{}.csv.gz", "sst": "{}.txt"}
 LONG_TEXTS = {"imdb"}  # character n-grams and 25 epochs of fastText each take minutes on these

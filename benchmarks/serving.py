@@ -31,6 +31,7 @@ def read_texts(data, split):
 def stock_layer(cell, units):
     """Keras's own layer where it has one, or else its generic loop over the cell."""
     import keras
+
     import recurra.layers
 
     name = cell.removeprefix("keras-").replace("-", "").replace("_", "")
@@ -45,6 +46,7 @@ def export_stock(model, folder, data):
     """Exports an untrained stock model with the sizes of `model`, and describes the two."""
     import keras
     import tensorflow as tf
+
     from recurra.apps.serving.load import Export
 
     export = Export(model, app="classify")
@@ -86,6 +88,7 @@ def serve_stock(model, port):
     import uvicorn
     from fastapi import FastAPI
     from pydantic import BaseModel
+
     from recurra.apps.serving.load import Export
 
     class Body(BaseModel):

@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 from harness import DATA, in_own_process, print_table
+
 from recurra.apps.formats import read_tagged
 
 TRAINING_BATCH_TOKENS, TIMED_BATCHES = 600, 20

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import sentencepiece
 from harness import DATA, in_own_process, median_seconds, print_table
+
 from recurra.apps.formats import read_pairs
 
 VOCABULARY, EPOCHS, BATCH_TOKENS = 6000, 10, 1000

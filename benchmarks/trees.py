@@ -24,6 +24,7 @@ Trainer = tuple[Callable[[Batch], tuple[Any, ...]], Callable[..., Any]]  # prepa
 def recurra_trainer(units: int) -> Trainer:
     import keras
     import tensorflow as tf
+
     from recurra.layers import TreeLSTM
 
     tree, head = TreeLSTM(units, 2, return_sequences=True, inner_inputs=False), keras.layers.Dense(CLASSES)

@@ -3,8 +3,9 @@
 import functools
 
 import numpy as np
-from recurra.layers import TreeLSTM
 from scipy.special import expit
+
+from recurra.layers import TreeLSTM
 
 
 def random_trees(sizes, seed=0):

@@ -8,6 +8,7 @@ from itertools import chain, islice
 from typing import Any
 
 import orjson
+
 from recurra.apps.errors import UserError
 
 from .delimited import Rows, read_delimited

@@ -10,11 +10,10 @@ from recurra.apps.modelling.lexicon import Lexicon, commonest, hashed
 from recurra.apps.modelling.parts import Embedding
 from recurra.layers.typing import Tensor
 
-PREFIXES, SUFFIXES = [1, 2, 3, 4], [1, 2, 3, 4, 5]
+PREFIXES, SUFFIXES = [1, 2, 3, 4, 5, 6], [1, 2, 3, 4, 5, 6]
 _SHAPES = {r"\p{Lu}": "A", r"\p{Ll}": "a", r"[^\PL\p{Han}Aa]": "x", r"\p{Han}": "H", r"\pN": "0", r"\pM": ""}
 _MARKS = {r"[^AaxH0 \pP]": "$", r"\pP": "."}
 MOST_FEATURES = 200_000
-RARITY = 0.5  # a feature seen n times is hidden with probability RARITY / (RARITY + n), or LEAST_HIDDEN
 LEAST_HIDDEN = 0.1
 
 
@@ -76,9 +75,10 @@ class FeatureEmbedding(keras.layers.Layer):
         self.hidden_share = self.add_weight((features + 1,), "zeros", trainable=False, name="hidden_share")
         self.seed_generator, self.built = keras.random.SeedGenerator(), True
 
-    def fill(self, counts: FeatureCounts) -> None:
+    def fill(self, counts: FeatureCounts, rarity: float = 0.5) -> None:
+        """Training hides a feature that was seen n times with probability rarity / (rarity + n), or more."""
         self.lexicon.fill(counts.keys)
-        self.hidden_share.assign(np.append(0, np.maximum(RARITY / (RARITY + counts.totals), LEAST_HIDDEN)))
+        self.hidden_share.assign(np.append(0, np.maximum(rarity / (rarity + counts.totals), LEAST_HIDDEN)))
 
     def ids(self, features: Tensor) -> Tensor:
         return self.lexicon(keyed(features))

@@ -92,10 +92,11 @@ def _new_model(settings: Settings, sample: list[TaggedSentence], config: dict[st
     }
     config |= {"word_encoder": words, "segmenter": segmenter, "words": list(counts)}
     config["feature_ids"] = of_words.ids_by_column() if config["one_way"] else None
-    model = TagModel(
-        config | model_shape(settings, units=192 if config["one_way"] else 128, layers=2, dropout=0.35)
-    )
-    model.words.features.fill(of_words)
+    # Most names in new text are new. A model that can look them up should not learn training's by heart.
+    open_names = config["spans"] and settings.pretrained
+    units, dropout = 192 if config["one_way"] else 128, 0.45 if open_names else 0.35
+    model = TagModel(config | model_shape(settings, units=units, layers=2, dropout=dropout))
+    model.words.features.fill(of_words, rarity=20 if open_names else 0.5)
     model.segmenter.features.fill(of_letters)
     if settings.pretrained:
         model.words.pretrained.table.assign(table)

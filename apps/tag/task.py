@@ -48,11 +48,11 @@ class TagTask:
         )
         tokens = int(train.sizes.sum())
         self.recipe = Recipe(
-            epochs=int(np.clip(round(5000 / tokens**0.5), 3, 25)),
+            epochs=int(np.clip(round((3000 if model.config["pretrained"] else 5000) / tokens**0.5), 3, 18)),
             learning_rate=5e-3,
             batch_tokens=filling_batch(2 * tokens**0.5),
             rate_factors={"embedding": 2.0},
-            averaging=0.2,
+            averaging=0.4,
             scorings=4,
             export_seconds=10,
         )

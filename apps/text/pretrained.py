@@ -42,10 +42,8 @@ class Pretrained:
         return table
 
 
-def load_pretrained(
-    name_or_path: str | os.PathLike[str], texts: Iterable[str], encoding: str = "utf-8"
-) -> Pretrained:
-    """Reads a Hugging Face model (hub name or folder) or a text file of word vectors, in `encoding`.
+def load_pretrained(name_or_path: str | os.PathLike[str], texts: Iterable[str]) -> Pretrained:
+    """Reads a Hugging Face model (hub name or folder) or a text file of word vectors.
 
     Pieces are learnt from `texts` for the words that the vocabulary cannot spell.
     """
@@ -58,7 +56,7 @@ def load_pretrained(
     texts = sample(texts)
     if path.exists() and not path.is_dir():
         words = [word[1:] for word in count_words(texts, Splitter(lowercase=False, isolate="punctuation"))]
-        pieces, vectors, splitter = read_vectors(path, {*words, *map(str.lower, words)}, encoding)
+        pieces, vectors, splitter = read_vectors(path, {*words, *map(str.lower, words)})
     else:
         pieces, vectors, splitter = read_model(name, set().union(*texts))
 

@@ -16,11 +16,11 @@ _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff]")
 _SEPARATOR = re.compile("[ \t]")  # a word may hold other kinds of space
 
 
-def read_vectors(path: Path, wanted: Container[str], encoding: str) -> tuple[list[str], np.ndarray, Splitter]:
+def read_vectors(path: Path, wanted: Container[str]) -> tuple[list[str], np.ndarray, Splitter]:
     """The file's frequent and `wanted` words as pieces, their vectors, and the rules that suit them."""
     if ".bin" in path.suffixes:
         raise UserError(f"--pretrained {path} is a binary file. Use the text version (.vec or .txt).")
-    file = File(path, encoding)
+    file = File(path, "utf-8")
     vectors: dict[str, np.ndarray] = {}
     width = 0
     for number, line in enumerate(file.lines(), 1):

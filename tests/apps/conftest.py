@@ -2,6 +2,7 @@ import io
 import sys
 
 import pytest
+
 from recurra.apps.cli import main
 
 

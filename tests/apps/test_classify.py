@@ -8,6 +8,8 @@ import tensorflow as tf
 from exports import assert_portable
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import softmax
+
 from recurra.apps import classify, samples
 from recurra.apps.classify import brackets
 from recurra.apps.classify.calibration import fit_mix
@@ -16,7 +18,6 @@ from recurra.apps.errors import UserError
 from recurra.apps.formats import LabelledText
 from recurra.apps.text import normalise
 from recurra.layers.trees import parse_brackets
-from scipy.special import softmax
 
 QUICK = {"units": 16, "epochs": 3, "batch_size": 16}
 WORDS = {"01": "apple", "NA": "<b>engine", "5": "河流"}

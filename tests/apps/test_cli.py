@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from recurra import layers
 from recurra.apps.modelling.cells import cell_names
 from recurra.apps.modelling.sequences import layer_class

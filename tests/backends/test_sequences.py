@@ -3,8 +3,9 @@
 import keras
 import numpy as np
 import pytest
-from recurra import layers
 from references import CASES, assert_close, random_batch, random_state, randomised, scan
+
+from recurra import layers
 
 X, MASK = random_batch()
 

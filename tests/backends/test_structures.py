@@ -5,8 +5,9 @@ import itertools
 import keras
 import numpy as np
 from keras import ops
-from recurra.layers import CRF, GraphNetwork, MultiplicativeAttention, decode, span_constraints
 from scipy.special import log_softmax
+
+from recurra.layers import CRF, GraphNetwork, MultiplicativeAttention, decode, span_constraints
 
 
 def test_beam_search_finds_the_likeliest_sequences():

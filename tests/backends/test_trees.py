@@ -4,8 +4,9 @@ import keras
 import numpy as np
 import pytest
 from keras import ops
-from recurra.layers import TreeLSTM
 from tree_reference import assert_gradients_match, random_dags, random_trees, randomised, reference
+
+from recurra.layers import TreeLSTM
 
 
 @pytest.mark.parametrize(("arity", "data"), [(None, random_trees([12] * 9 + [3])), (2, random_dags(2, 8))])

@@ -7,6 +7,7 @@ import tracemalloc
 import openpyxl
 import pandas as pd
 import pytest
+
 from recurra.apps.errors import UserError
 from recurra.apps.formats import Skipped, read_labelled, read_texts, sources
 

@@ -1,4 +1,5 @@
 import pytest
+
 from recurra.apps.errors import UserError
 from recurra.apps.formats import Skipped, read_pairs
 

@@ -7,6 +7,7 @@ from unicodedata import normalize
 
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+
 from recurra.apps.errors import UserError
 from recurra.apps.formats import (
     format_conllu,

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+
 from recurra.apps.errors import UserError
 from recurra.apps.formats import Skipped, csv_line, read_series, stream_series_rows
 

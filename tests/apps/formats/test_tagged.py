@@ -1,6 +1,7 @@
 import conllu
 import pandas as pd
 import pytest
+
 from recurra.apps.errors import UserError
 from recurra.apps.formats import Skipped, format_conllu, is_conllu, read_tagged, read_texts, retag_conllu
 

@@ -1,5 +1,8 @@
 import pytest
 import tensorflow_datasets as tfds
+from tensorflow_datasets.core import constants
+from tensorflow_datasets.core.utils import gcs_utils
+
 from recurra.apps.errors import UserError
 from recurra.apps.formats import (
     Skipped,
@@ -9,8 +12,6 @@ from recurra.apps.formats import (
     read_pairs,
     read_tagged,
 )
-from tensorflow_datasets.core import constants
-from tensorflow_datasets.core.utils import gcs_utils
 
 Text, Sequence, ClassLabel = tfds.features.Text, tfds.features.Sequence, tfds.features.ClassLabel
 

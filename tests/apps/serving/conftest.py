@@ -10,6 +10,7 @@ import httpx
 import numpy as np
 import pytest
 import tensorflow as tf
+
 from recurra.apps.serving.export import Endpoint, publish
 
 LABELS = ["<b>short</b>", "<img src=x onerror=alert(1)>"]

@@ -3,6 +3,7 @@ import asyncio
 import numpy as np
 import pytest
 import tensorflow as tf
+
 from recurra.apps.serving.batching import Batcher
 from recurra.apps.serving.load import BATCH_CHARACTERS, Export
 

@@ -4,6 +4,7 @@ import pytest
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 from exports import assert_core_ops_only
+
 from recurra.apps.errors import UserError
 from recurra.apps.serving.convert import convert, convert_model
 from recurra.apps.serving.export import Endpoint, publish

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from exports import answer_elsewhere, assert_core_ops_only
+
 from recurra.apps.errors import UserError
 from recurra.apps.serving import load
 from recurra.apps.serving.export import STAGING, Endpoint, publish

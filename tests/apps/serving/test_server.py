@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
+
 from recurra.apps.errors import UserError
 from recurra.apps.serving import limits
 from recurra.apps.serving.api import create_app

@@ -4,6 +4,7 @@ import unicodedata
 
 import pytest
 import tensorflow as tf
+
 from recurra.apps.text import compose, decompose, fold_spaces, normalise, pad, words
 
 CHARACTERS = [chr(code) for code in range(sys.maxunicode + 1) if not 0xD800 <= code < 0xE000]

@@ -5,10 +5,11 @@ import huggingface_hub
 import numpy as np
 import pytest
 import tensorflow as tf
+from safetensors.numpy import save_file
+
 from recurra.apps.errors import UserError
 from recurra.apps.text import Subwords, vectors
 from recurra.apps.text.pretrained import load_pretrained
-from safetensors.numpy import save_file
 
 TOKENS = "[PAD] [unused0] [UNK] the The cafe café play ##ing ##s un ##play , ' s 中 文 $".split()  # noqa: SIM905
 WEIGHTS = np.random.default_rng(0).normal(3, 0.5, (len(TOKENS), 8)).astype(np.float32)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from exports import answer_elsewhere, assert_core_ops_only
+
 from recurra.apps.text import END, START, Subwords, learning, normalise, pad, words
 
 TEXTS = [

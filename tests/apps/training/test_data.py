@@ -7,6 +7,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+
 from recurra.apps.errors import UserError
 from recurra.apps.training import ExampleStore, Settings, split_dev
 from recurra.apps.training.batches import Batches

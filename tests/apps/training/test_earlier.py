@@ -4,9 +4,10 @@ import zipfile
 import keras
 import numpy as np
 import pytest
+from toy_task import ToyModel
+
 from recurra.apps.errors import UserError
 from recurra.apps.training import copy_weights, earlier, load_earlier
-from toy_task import ToyModel
 
 
 @pytest.fixture

@@ -10,9 +10,10 @@ import types
 import keras
 import numpy as np
 import pytest
+from toy_task import RECIPE, ToyTask, signalling, toy_data, train
+
 from recurra.apps.errors import UserError
 from recurra.apps.training import Run, Settings, checkpoint, load_earlier, loop, state, weights
-from toy_task import RECIPE, ToyTask, signalling, toy_data, train
 
 
 def same_weights(one, other):

@@ -10,9 +10,10 @@ import sys
 import numpy as np
 import pytest
 import toy_task
+from toy_task import pad, toy_data, train
+
 from recurra.apps.serving.load import Export
 from recurra.apps.training import load_earlier
-from toy_task import pad, toy_data, train
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 

@@ -2,6 +2,7 @@ import re
 from html.parser import HTMLParser
 
 import numpy as np
+
 from recurra.apps.training import History
 from recurra.apps.training.report import Heatmap, LineChart, Table, write_report
 

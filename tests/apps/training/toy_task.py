@@ -10,6 +10,7 @@ import sys
 import keras
 import numpy as np
 import tensorflow as tf
+
 from recurra.apps.errors import UserError
 from recurra.apps.serving.export import Endpoint, publish
 from recurra.apps.training import ExampleStore, Recipe, Run, Settings, fit, split_dev, state
