@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 Source: TypeAlias = Union[str, os.PathLike[str], Sequence[Any], "pd.DataFrame"]
 
 STDIN = "-"
+ENCODING_ADVICE = "Name the file's encoding with --encoding, such as cp1252, utf-16 or gb18030."
 MAX_LINE = 2**24  # characters
 SAMPLE_ROWS = 1000  # how far readers look ahead to find a file's layout
 
@@ -81,13 +82,13 @@ def find_paths(source: Source) -> list[Path]:
 class File:
     """One file or pipe, opened when first read. Its opening lines can be seen without using them up."""
 
-    def __init__(self, path: Path, encoding: str) -> None:
+    def __init__(self, path: Path, encoding: str, advice: str = ENCODING_ADVICE) -> None:
         self.path = path
         self.name = describe(path)
         plain = path.with_suffix("") if path.suffix.lower() in _OPENERS else path
         self.suffix = plain.suffix.lower()
         self._seen: list[str] = []
-        self._unseen = _read_lines(path, encoding)
+        self._unseen = _read_lines(path, encoding, advice)
 
     def where(self, line: int) -> str:
         return f"{self.name}, line {line}"
@@ -147,7 +148,7 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
         raise UserError(f"Cannot read {describe(path)}: {reason}.") from None
 
 
-def _read_lines(path: Path, encoding: str) -> Iterator[str]:
+def _read_lines(path: Path, encoding: str, advice: str) -> Iterator[str]:
     with open_bytes(path) as stream:
         try:
             text = io.TextIOWrapper(stream, encoding=encoding, newline="")
@@ -164,10 +165,7 @@ def _read_lines(path: Path, encoding: str) -> Iterator[str]:
             if isinstance(error, UnicodeDecodeError):  # Decoding runs a block ahead of the lines.
                 before = error.object[: error.start].decode(encoding, "ignore")
                 number += len(re.findall(r"\r\n?|\n", before))
-            raise UserError(
-                f"{describe(path)}, line {number}: not {encoding} text. "
-                "Name the file's encoding with --encoding, such as cp1252, utf-16 or gb18030."
-            ) from None
+            raise UserError(f"{describe(path)}, line {number}: not {encoding} text. {advice}") from None
         finally:
             if not stream.closed:
                 text.detach()  # Otherwise it would close standard input.

@@ -35,11 +35,11 @@ export function readHistory(text, { columns, lookback }) {
     const plain = decimalComma ? cells.map(swap) : cells;
     const first = plain.findIndex((cell) => NUMBER.test(cell));
     const values = named ? named.map((i) => plain[i] ?? "") : plain.slice(Math.max(first, 0));
-    if (values.length !== columns.length || !values.every((value) => NUMBER.test(value))) {
+    if (values.length !== columns.length || !values.every((value) => NUMBER.test(value) || (named && !value))) {
       const expected = `one number for each of ${columns.join(", ")}`;
       throw new Error(`Line ${line}: expected ${expected}. Received: ${cells.join(" | ")}`);
     }
-    return values.map(Number);
+    return values.map((value) => (value ? Number(value) : NaN));
   });
 }
 
@@ -51,7 +51,8 @@ function shape(tag, attributes, ...children) {
 }
 
 export function plot(history, forecast, lower, upper) {
-  const past = history.slice(-Math.max(3 * forecast.length, 24));
+  const known = history.filter(Number.isFinite);
+  const past = known.length ? known.slice(-Math.max(3 * forecast.length, 24)) : forecast.slice(0, 1);
   const now = past.length - 1;
   const all = [...past, ...forecast, ...lower, ...upper];
   const [low, high] = [Math.min(...all), Math.max(...all)];

@@ -81,7 +81,9 @@ async function result(url, model, typed) {
   const view = VIEWS.get(model.app);
   if (!view) return [element("div", {}, await post(url, typed))];
   const instance = view.read(typed, model);
-  const { predictions } = JSON.parse(await post(url, JSON.stringify({ instances: [instance] })));
+  const json = JSON.stringify({ instances: [instance] });
+  // A gap in a table of numbers is NaN, which the REST API takes and JSON.stringify writes as null.
+  const { predictions } = JSON.parse(await post(url, Array.isArray(instance) ? json.replaceAll("null", "NaN") : json));
   return view.show(predictions[0], instance, model);
 }
 

@@ -20,7 +20,7 @@ def read_vectors(path: Path, wanted: Container[str]) -> tuple[list[str], np.ndar
     """The file's frequent and `wanted` words as pieces, their vectors, and the rules that suit them."""
     if ".bin" in path.suffixes:
         raise UserError(f"--pretrained {path} is a binary file. Use the text version (.vec or .txt).")
-    file = File(path, "utf-8")
+    file = File(path, "utf-8", advice="Save it as UTF-8.")
     vectors: dict[str, np.ndarray] = {}
     width = 0
     for number, line in enumerate(file.lines(), 1):

@@ -15,8 +15,13 @@ def choose_strategy() -> tf.distribute.Strategy:
         return _join_cluster()
     devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
     if len(devices) > 1:
-        return tf.distribute.MirroredStrategy([device.name for device in devices])
+        return _mirrored(*(device.name for device in devices))
     return tf.distribute.get_strategy()
+
+
+@functools.cache  # a second one in a process would reuse the first one's collective keys
+def _mirrored(*devices: str) -> tf.distribute.Strategy:
+    return tf.distribute.MirroredStrategy(devices)
 
 
 @functools.cache  # a process can join only once

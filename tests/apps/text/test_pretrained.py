@@ -117,7 +117,7 @@ def test_word_vectors_keep_frequent_and_wanted_words(tmp_path, monkeypatch, name
         ("v.txt", b"a 1 2\nb 1 2 3\n", "line 2"),
         ("v.txt", b"a 1 2\nb 1 nan\n", "line 2"),
         ("v.txt", b"text,label\n", "line 1"),
-        ("v.txt", b"caf\xe9 1 2\n", "--encoding"),
+        ("v.txt", b"caf\xe9 1 2\n", "Save it as UTF-8"),
         ("v.txt", b"", "no word vectors"),
         ("v.bin", b"\xff", "binary"),
         (
