@@ -73,9 +73,12 @@ def main():
         slices = np.arange(options.kills) + np.random.default_rng(options.seed).random(options.kills)
         results = []
         for moment in slices * seconds / options.kills:
-            shutil.rmtree(out, ignore_errors=True)
-            shutil.copytree(unbroken / "1", out / "1")
-            killed = kill_after(moment, *train, out)
+            killed = False
+            while not killed:
+                shutil.rmtree(out, ignore_errors=True)
+                shutil.copytree(unbroken / "1", out / "1")
+                killed = kill_after(moment, *train, out)
+                moment *= 1 if killed else 0.9  # this run was quicker than the first
             from_checkpoint = "Resuming at" in run(*train, out, "--resume").stderr
             new_versions = [path for path in out.glob("[0-9]*") if path.name != "1"]
             new_answers = {run("predict", version, texts, "--json").stdout for version in new_versions}

@@ -1,5 +1,6 @@
 """Any `--cell`, over padded batches, in one direction or two."""
 
+import warnings
 from typing import Any
 
 import keras
@@ -38,8 +39,9 @@ class SequenceLayer(keras.layers.Layer):
     ) -> Tensor:
         def scanned() -> Tensor:
             mask = tf.sequence_mask(lengths, tf.shape(inputs)[1])
-            # Stock layers warn that they drop the mask unless they are called directly.
-            return self.layer.call(inputs, initial_state=initial_state, mask=mask, training=training)
+            with warnings.catch_warnings():  # stock layers warn that they drop the mask, which we give anew
+                warnings.filterwarnings("ignore", ".*does not support masking")
+                return self.layer.call(inputs, initial_state=initial_state, mask=mask, training=training)
 
         if not (is_exporting() and self.fusable and initial_state is None):
             return scanned()
