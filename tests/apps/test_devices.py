@@ -13,7 +13,7 @@ assert choose_strategy().num_replicas_in_sync == 2
 options = {"units": 16, "layers": 1, "epochs": 2, "batch_size": 32, "learning_rate": 0.02}
 assert classify.train(samples.path("classify.tsv"), **options).dev_figures["accuracy"] > 0.7
 assert tag.train(samples.path("tag.txt"), **options).dev_figures["accuracy"] > 0.5
-assert translate.train(samples.path("translate.tsv"), **options).dev_figures["chrf"] > 5
+assert translate.train(samples.path("translate.tsv"), **options | {"units": 32, "epochs": 5}).dev_figures["chrf"] > 5
 assert len(forecast.train(samples.path("forecast.csv"), horizon=3, **options).predict(samples.path("forecast.csv"))) == 3
 """
 
