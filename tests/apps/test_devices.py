@@ -5,7 +5,8 @@ import sys
 
 SCRIPT = """
 import tensorflow as tf
-tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2)
+cpu = tf.config.list_physical_devices("CPU")[0]
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 from recurra.apps import classify, forecast, samples, tag, translate
 from recurra.apps.training.devices import choose_strategy
 
@@ -14,7 +15,8 @@ options = {"units": 16, "layers": 1, "epochs": 2, "batch_size": 32, "learning_ra
 assert classify.train(samples.path("classify.tsv"), **options).dev_figures["accuracy"] > 0.7
 assert tag.train(samples.path("tag.txt"), **options).dev_figures["accuracy"] > 0.5
 assert translate.train(samples.path("translate.tsv"), **options | {"units": 32, "epochs": 5}).dev_figures["chrf"] > 5
-assert len(forecast.train(samples.path("forecast.csv"), horizon=3, **options).predict(samples.path("forecast.csv"))) == 3
+series = samples.path("forecast.csv")
+assert len(forecast.train(series, horizon=3, **options).predict(series)) == 3
 """
 
 
