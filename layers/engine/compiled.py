@@ -2,42 +2,44 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Hashable
+import itertools
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
+from tensorflow.python.ops import list_ops
 
 from recurra.layers.engine import portable
 from recurra.layers.engine.chunk import Chunk, Tensors
 from recurra.layers.engine.job import Job, Result
-from recurra.layers.engine.lanes import Layout, lay_out
-from recurra.layers.engine.shard import Shard
+from recurra.layers.engine.lanes import Layout, Packing
+from recurra.layers.engine.shard import Shard, Slots
 from recurra.layers.engine.step_graph import StepGraph
 from recurra.layers.typing import Tensor, Weights
 
-LAYOUT_RANKS = Layout(4, 4, 1, 2, 2, 1, 1)  # type: ignore[arg-type]
+LAYOUT_RANKS = Layout(3, 3, 1, 1, 2, 2, 1, 1)  # type: ignore[arg-type]
 _shards: dict[Hashable, Shard] = {}
 
 
 def scan(job: Job, shards: int) -> Result:
     graph = StepGraph(job)
-    key = (graph.key, job.return_state, job.state_is_zero)
+    key = (graph.key, job.all_outputs, job.return_state, job.state_is_zero)
     if key not in _shards:
-        _shards[key] = Shard(Chunk(graph, job.return_state), job.state_is_zero)
-    program = _program(_shards[key], shards, job.reverse, job.all_outputs, job.zero_masked)
+        _shards[key] = Shard(Chunk(graph, job.all_outputs, job.return_state), job.state_is_zero)
+    repeats = job.all_outputs and job.mask is not None and not job.zero_masked
+    program = _program(_shards[key], shards, job.reverse, job.all_outputs, repeats)
     mask = tf.ones(tf.shape(job.inputs)[:2], tf.bool) if job.mask is None else job.mask
     arguments = (dict(job.weights), job.inputs, [] if job.state_is_zero else list(job.state))
 
     @tf.custom_gradient
     def run(*flat: Tensor) -> tuple[Tensors, Callable[..., Tensors]]:
         weights, inputs, initial = tf.nest.pack_sequence_as(arguments, _detached(flat))
-        results, layout, saved = program.forward(weights, inputs, initial, mask)
+        results, kept = program.forward(weights, inputs, initial, mask)
 
         @tf.custom_gradient
         def gradient(*both: Tensor) -> tuple[Tensors, Callable[..., Tensors]]:
             d_results = _detached(both[len(flat) :])
-            gradients = tf.nest.flatten(program.backward(weights, inputs, layout, saved, d_results))
+            gradients = tf.nest.flatten(program.backward(weights, kept, d_results))
             gradients = [tf.ensure_shape(g, x.shape) for g, x in zip(gradients, flat, strict=True)]
             return gradients, lambda *seeds: _second_order(job, arguments, both, seeds)
 
@@ -48,18 +50,16 @@ def scan(job: Job, shards: int) -> Result:
 
 
 class Program:
-    """Moves a batch into lanes and back. Traced once, for any batch size and length."""
+    """Moves a batch into lanes and back. Traced once, for any batch size and length.
 
-    def __init__(
-        self, shard: Shard, shards: int, reverse: bool, all_outputs: bool, zero_masked: bool
-    ) -> None:
-        self.shard, self.shards, self.all_outputs = shard, shards, all_outputs
+    With `repeats`, a masked step gives the output before it.
+    """
+
+    def __init__(self, shard: Shard, shards: int, reverse: bool, all_outputs: bool, repeats: bool) -> None:
+        self.shard, self.shards, self.all_outputs, self.repeats = shard, shards, all_outputs, repeats
         graph = shard.chunk.graph
-        # A matrix that overflows the cache is read from memory at each step, so more lanes share the read.
-        large = sum(graph.weights[name].shape.num_elements() for name, _ in graph.products) > 200_000
-        self.lay_out = functools.partial(
-            lay_out, shards=shards, most_lanes=64 if large else 32, reverse=reverse, zero_masked=zero_masked
-        )
+        packing = Packing(sum(graph.weights[name].shape.num_elements() for name in graph.matrices), shards)
+        self.lay_out = functools.partial(packing.lay_out, reverse=reverse)
         weights = tf.nest.map_structure(_spec, graph.weights)
         inputs = tf.TensorSpec((None, *graph.inputs.shape), graph.inputs.dtype)
         initial = [] if shard.starts_at_zero else [_spec(s) for s in graph.state]
@@ -67,72 +67,83 @@ class Program:
         self.forward = tf.function(self._forward, autograph=False).get_concrete_function(
             weights, inputs, initial, mask
         )
-        results, layout, saved = tf.nest.map_structure(_spec, self.forward.structured_outputs)
+        results, kept = tf.nest.map_structure(_spec, self.forward.structured_outputs)
         backward = tf.function(self._backward, autograph=False)
-        self.backward = backward.get_concrete_function(weights, inputs, layout, saved, results)
+        self.backward = backward.get_concrete_function(weights, kept, results)
 
     def _forward(self, weights: Weights, inputs: Tensor, initial: Tensors, mask: Tensor) -> Any:
-        types = [tf.bool if field == "starts" else tf.int32 for field in Layout._fields]
-        arrays = tf.numpy_function(self.lay_out, [mask], types, stateful=False)
+        arrays = tf.numpy_function(self.lay_out, [mask], [tf.int32] * len(LAYOUT_RANKS), stateful=False)
         layout = Layout(
             *(tf.ensure_shape(a, [None] * rank) for a, rank in zip(arrays, LAYOUT_RANKS, strict=True))
         )
-        emitted, saved = zip(
-            *(
-                self.shard.forward(weights, inputs, initial, *self._part(layout, i))
-                for i in range(self.shards)
-            ),
+        slots = Slots(tf.gather(_flat(inputs), layout.positions), layout.flags, layout.counts)
+        emitted, rows = self.shard.chunk.emitted, _rows(layout)
+        written, saved = zip(
+            *(self.shard.forward(weights, slots, initial, rows, *span) for span in self._spans(layout)),
             strict=True,
         )
-        return _collect(emitted, self._result_slots(layout)), layout, list(saved)
-
-    def _backward(
-        self, weights: Weights, inputs: Tensor, layout: Layout, saved: Tensors, d_results: Tensors
-    ) -> Any:
-        shape = tf.shape(layout.positions)
-        d_emitted = [
-            tf.reshape(
-                tf.math.unsorted_segment_sum(d, slots, tf.size(layout.positions) + 1)[:-1],
-                [*tf.unstack(shape), *d.shape[slots.shape.rank :]],
-            )
-            for d, slots in zip(d_results, self._result_slots(layout), strict=True)
+        outputs = layout.latest_slots if self.repeats else layout.input_slots
+        wanted = [
+            outputs if self.all_outputs else layout.last_slots,
+            *[layout.last_slots] * (len(emitted) - 1),
         ]
-        transposed = {name: tf.transpose(weights[name]) for name in self.shard.chunk.graph.matrices}
-        totals, d_sources = zip(
+        return _collect(written, emitted, layout, wanted), (layout, slots, list(saved))
+
+    def _backward(self, weights: Weights, kept: tuple[Layout, Slots, Tensors], d_results: Tensors) -> Any:
+        (layout, slots, saved), graph = kept, self.shard.chunk.graph
+        d_emitted = [tf.gather(d, _rows(layout)) for d in d_results[self.all_outputs :]]
+        if self.all_outputs:
+            d_emitted.insert(0, self._by_slot(_flat(d_results[0]), layout))
+        transposed = {name: tf.transpose(weights[name]) for name in graph.matrices}
+        sources = self.shard.sources
+        written, totals = zip(
             *(
-                self.shard.backward(
-                    weights, transposed, inputs, *self._part(layout, i), saved[i], d_emitted, tf.constant(i)
-                )
-                for i in range(self.shards)
+                self.shard.backward(weights, transposed, slots, own, d_emitted, *span)
+                for own, span in zip(saved, self._spans(layout), strict=True)
             ),
             strict=True,
         )
         d_weights = {
             name: tf.cast(tf.add_n([t[name] for t in totals]), w.dtype) for name, w in weights.items()
         }
-        slots = [layout.input_slots] + [layout.first_slots] * (len(d_sources[0]) - 1)
-        d_inputs, *d_initial = _collect(d_sources, slots)
+        wanted = [layout.input_slots, *[layout.first_slots] * (len(sources) - 1)]
+        d_inputs, *d_initial = _collect(written, sources, layout, wanted)
         return d_weights, d_inputs, d_initial
 
-    def _part(self, layout: Layout, shard: int) -> tuple[Tensor, Tensor, Tensor]:
-        return layout.positions[shard], layout.starts[shard], layout.shard_steps[shard]
+    def _by_slot(self, d_outputs: Tensor, layout: Layout) -> Tensor:
+        if not self.repeats:
+            return tf.gather(d_outputs, layout.positions)
+        # An output's repeats are its neighbours, and a sorted segment sum is 8 times as fast as any other.
+        sources = tf.reshape(layout.latest_slots, [-1])
+        runs = tf.cumsum(tf.cast(sources != tf.concat([sources[:1], sources[:-1]], 0), tf.int32))
+        return tf.gather(tf.math.segment_sum(d_outputs, runs), tf.gather(runs, layout.positions))
 
-    def _result_slots(self, layout: Layout) -> Tensors:
-        outputs = layout.output_slots if self.all_outputs else layout.last_slots
-        return [outputs] + [layout.last_slots] * (len(self.shard.chunk.emitted) - 1)
+    def _spans(self, layout: Layout) -> Iterator[tuple[Tensor, Tensor]]:
+        return itertools.pairwise(tf.unstack(layout.bounds, self.shards + 1))
 
 
 _program = functools.cache(Program)
 
 
-def _collect(by_shard: Any, slots: Tensors) -> Tensors:
-    """Picks rows out of each shard's [slots, ...] tensors."""
-    return [
-        tf.gather(
-            tf.concat([*parts, np.zeros((1, *parts[0].shape[1:]), parts[0].dtype.as_numpy_dtype)], 0), index
-        )
-        for parts, index in zip(zip(*by_shard, strict=True), slots, strict=True)
-    ]
+def _rows(layout: Layout) -> Tensor:
+    """Each slot's row in the batch."""
+    return layout.positions // tf.maximum(tf.shape(layout.input_slots)[1], 1)
+
+
+def _flat(sequences: Tensor) -> Tensor:
+    return tf.reshape(sequences, [-1, sequences.shape[-1]])
+
+
+def _collect(by_shard: Any, likes: Tensors, layout: Layout, slots: Tensors) -> Tensors:
+    """Picks `slots` out of the shards' lists of chunks."""
+    picked = []
+    for lists, like, index in zip(zip(*by_shard, strict=True), likes, slots, strict=True):
+        shape = tf.concat([tf.shape(layout.flags)[1:], like.shape[1:]], 0)
+        joined = functools.reduce(lambda a, b: list_ops.tensor_list_concat_lists(a, b, like.dtype), lists)
+        joined = list_ops.tensor_list_push_back(joined, tf.zeros(shape, like.dtype))
+        table = list_ops.tensor_list_stack(joined, like.dtype, element_shape=shape)
+        picked.append(tf.gather(tf.reshape(table, [-1, *like.shape[1:]]), index))
+    return picked
 
 
 def _spec(tensor: Tensor) -> tf.TensorSpec:

@@ -1,6 +1,6 @@
 """Takes one shard's lanes through their chunks, forwards and then backwards."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -9,106 +9,104 @@ from recurra.layers.engine.chunk import Chunk, Tensors
 from recurra.layers.typing import Tensor, Weights
 
 
+class Slots(NamedTuple):
+    """Every shard's chunks: [chunks, chunk steps, lanes, ...], as in a `Layout`."""
+
+    inputs: Tensor
+    flags: Tensor
+    counts: Tensor
+
+
 class Shard:
-    """`positions` and `starts` are one shard's part of a `Layout`, and `steps` how many hold anything."""
+    """Runs the chunks from `first` up to `stop`. Results are lists, with an item for each chunk."""
 
     def __init__(self, chunk: Chunk, starts_at_zero: bool) -> None:
         self.chunk, self.starts_at_zero = chunk, starts_at_zero
+        self.sources = [chunk.graph.inputs, *([] if starts_at_zero else chunk.graph.state)]
         self.forward = tf.function(self._forward, autograph=False)
         self.backward = tf.function(self._backward, autograph=False)
 
     def _forward(
         self,
         weights: Weights,
-        inputs: Tensor,
+        slots: Slots,
         initial: Tensors,
-        positions: Tensor,
-        starts: Tensor,
-        steps: Tensor,
+        rows: Tensor,
+        first: Tensor,
+        stop: Tensor,
     ) -> tuple[Tensors, Tensor]:
-        """Returns what each slot emits, and a list of what each chunk saved."""
-        chunks, size, lanes = tf.unstack(tf.shape(positions))
-        rows = tf.reshape(inputs, [-1, inputs.shape[-1]])
+        """`rows` is each slot's row of `initial`. Returns what the chunks emitted, and what they saved."""
 
-        def advance(i: Tensor, carry: Tensors, emitted: Tensors, saved: Tensor) -> Any:
-            places = tf.gather(positions, i)
-            fresh = [tf.gather(s, places // tf.shape(inputs)[1]) for s in initial]
-            count = tf.minimum(size, steps - i * size)
-            x = tf.gather(rows, places)
-            carry, values, keep = self.chunk.forward(weights, x, tf.gather(starts, i), fresh, count, carry)
+        def advance(i: Tensor, carry: Tensors, lists: Tensors) -> Any:
+            fresh = [tf.gather(s, tf.gather(rows, i)) for s in initial]
+            carry, emitted, keep = self.chunk.forward(weights, *_chunk(slots, i), fresh, carry)
             # One bundle, because each variable of a loop costs several ops an iteration.
-            bundle = tf.raw_ops.OptionalFromValue(components=[x, *keep])
-            return i + 1, carry, _set(emitted, i, values), _push(saved, bundle)
+            bundle = tf.raw_ops.OptionalFromValue(components=keep or [i])  # it may not be empty
+            return i + 1, carry, _set(lists, i - first, [*emitted, bundle])
 
-        saved = tf.raw_ops.EmptyTensorList(
-            element_shape=_SCALAR, max_num_elements=-1, element_dtype=tf.variant
-        )
-        start = (0, self._zero_state(lanes), _lists(self.chunk.emitted, chunks), saved)
-        _, _, emitted, saved = tf.while_loop(lambda i, *_: i * size < steps, advance, start)
-        return _stack(emitted, self.chunk.emitted, size, lanes), saved
+        types = [*(t.dtype for t in self.chunk.emitted), tf.variant]
+        start = (first, self._zero_state(slots), _lists(types, stop - first))
+        *emitted, saved = tf.while_loop(lambda i, *_: i < stop, advance, start)[2]
+        return emitted, saved
 
     def _backward(
         self,
         weights: Weights,
         transposed: Weights,
-        inputs: Tensor,
-        positions: Tensor,
-        starts: Tensor,
-        steps: Tensor,
+        slots: Slots,
         saved: Tensor,
         d_emitted: Tensors,
-        shard: Tensor,
-    ) -> tuple[Weights, Tensors]:
-        """Returns the weights' gradients, and each slot's gradient of its input and of its initial state."""
-        graph = self.chunk.graph
-        chunks, size, lanes = tf.unstack(tf.shape(positions))
-        sources = [graph.inputs, *([] if self.starts_at_zero else graph.state)]
-        bundled = [graph.inputs, *graph.saved]
+        first: Tensor,
+        stop: Tensor,
+    ) -> tuple[Tensors, Weights]:
+        """Returns the gradients of `sources`, and of the weights."""
+        kept = self.chunk.graph.saved
 
-        def retreat(i: Tensor, d_carry: Tensors, totals: Weights, d_sources: Tensors) -> Any:
+        def retreat(i: Tensor, d_carry: Tensors, lists: Tensors, totals: Weights) -> Any:
             bundle = tf.raw_ops.TensorListGetItem(
-                input_handle=saved, index=i, element_shape=_SCALAR, element_dtype=tf.variant
+                input_handle=saved, index=i - first, element_shape=_SCALAR, element_dtype=tf.variant
             )
-            x, *keep = tf.raw_ops.OptionalGetValue(
+            keep = kept and tf.raw_ops.OptionalGetValue(
                 optional=bundle,
-                output_types=[t.dtype for t in bundled],
-                output_shapes=[[None, None, *t.shape[1:]] for t in bundled],
+                output_types=[t.dtype for t in kept],
+                output_shapes=[[None, None, *t.shape[1:]] for t in kept],
             )
-            count = tf.minimum(size, steps - i * size)
-            d_values = [d[shard, i] for d in d_emitted]
-            d_carry, totals, d_x, d_initial = self.chunk.backward(
+            d_carry, totals, d_sources = self.chunk.backward(
                 weights,
                 transposed,
-                x,
-                tf.gather(starts, i),
-                count,
+                *_chunk(slots, i),
                 keep,
-                d_values,
+                [d[i] for d in d_emitted],
                 d_carry,
                 totals,
-                len(sources) > 1,
+                not self.starts_at_zero,
             )
-            return i - 1, d_carry, totals, _set(d_sources, i, [d_x, *d_initial])
+            return i - 1, d_carry, _set(lists, i - first, d_sources), totals
 
         # Sums of many small terms need more than 16 bits.
         totals = {
             n: tf.zeros(w.shape, w.dtype if w.dtype.size > 2 else tf.float32) for n, w in weights.items()
         }
-        start = ((steps - 1) // size, self._zero_state(lanes), totals, _lists(sources, chunks))
-        _, _, totals, d_sources = tf.while_loop(lambda i, *_: i >= 0, retreat, start)
-        return totals, _stack(d_sources, sources, size, lanes)
+        lists = _lists([t.dtype for t in self.sources], stop - first)
+        start = (stop - 1, self._zero_state(slots), lists, totals)
+        return tf.while_loop(lambda i, *_: i >= first, retreat, start)[2:]
 
-    def _zero_state(self, lanes: Tensor) -> Tensors:
+    def _zero_state(self, slots: Slots) -> Tensors:
+        lanes = tf.shape(slots.flags)[2]
         return [tf.zeros([lanes, *s.shape[1:]], s.dtype) for s in self.chunk.graph.state]
 
 
 _SCALAR = np.zeros(0, np.int32)
 
 
-def _lists(likes: Tensors, length: Tensor) -> Tensors:
+def _chunk(slots: Slots, index: Tensor) -> Slots:
+    # A slice of the first axis copies nothing, and a gather of something small takes fewer ops.
+    return Slots(slots.inputs[index], tf.gather(slots.flags, index), tf.gather(slots.counts, index))
+
+
+def _lists(types: list[tf.DType], length: Tensor) -> Tensors:
     return [
-        tf.raw_ops.TensorListReserve(element_shape=-1, num_elements=length, element_dtype=t.dtype)
-        for t in likes
+        tf.raw_ops.TensorListReserve(element_shape=-1, num_elements=length, element_dtype=t) for t in types
     ]
 
 
@@ -116,21 +114,4 @@ def _set(lists: Tensors, index: Tensor, values: Tensors) -> Tensors:
     return [
         tf.raw_ops.TensorListSetItem(input_handle=handle, index=index, item=value)
         for handle, value in zip(lists, values, strict=True)
-    ]
-
-
-def _push(handle: Tensor, value: Tensor) -> Tensor:
-    return tf.raw_ops.TensorListPushBack(input_handle=handle, tensor=value)
-
-
-def _stack(lists: Tensors, likes: Tensors, size: Tensor, lanes: Tensor) -> Tensors:
-    """[slots, ...] from each list of chunks. A chunk that never ran is zeros."""
-    return [
-        tf.reshape(
-            tf.raw_ops.TensorListStack(
-                input_handle=handle, element_shape=[size, lanes, *t.shape[1:]], element_dtype=t.dtype
-            ),
-            [-1, *t.shape[1:]],
-        )
-        for handle, t in zip(lists, likes, strict=True)
     ]

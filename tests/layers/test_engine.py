@@ -11,7 +11,7 @@ from keras import ops
 from references import assert_close, random_batch, randomised
 
 from recurra import layers
-from recurra.layers.engine.lanes import LANE_COUNTS, lay_out
+from recurra.layers.engine.lanes import FRESH, LANE_COUNTS, LAST, LIVE, Packing
 
 X, MASK = random_batch()
 
@@ -96,12 +96,17 @@ def test_layers_that_differ_only_in_a_constant_do_not_share_code():
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(arrays(bool, array_shapes(min_dims=2, max_dims=2, max_side=40)), st.integers(1, 4), st.booleans())
 def test_each_row_runs_whole_and_in_order_down_one_lane(mask, shards, reverse):
-    layout = lay_out(mask, shards, 32, reverse, zero_masked=True)
+    layout = Packing(300_000, shards).lay_out(mask, reverse)
     lanes = layout.positions.shape[-1]
     assert lanes in LANE_COUNTS
+    assert np.count_nonzero(layout.flags != FRESH) == mask.sum()
     assert layout.positions.flat[layout.input_slots[mask]].tolist() == np.flatnonzero(mask).tolist()
     for row in np.flatnonzero(mask.any(axis=1)):
         slots = layout.input_slots[row, mask[row]][:: -1 if reverse else 1]
         assert (np.diff(slots) == lanes).all()
-        assert layout.starts.flat[slots].tolist() == [True] + [False] * (len(slots) - 1)
+        flags = np.full(len(slots), LIVE)
+        flags[0] |= FRESH
+        flags[-1] |= LAST
+        assert layout.flags.flat[slots].tolist() == flags.tolist()
+        assert len({np.searchsorted(layout.bounds, s // layout.flags[0].size, "right") for s in slots}) == 1
         assert (layout.first_slots[row], layout.last_slots[row]) == (slots[0], slots[-1])
