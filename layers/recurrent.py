@@ -60,10 +60,7 @@ class Recurrent(keras.layers.Layer):
         self.states: list[keras.Variable] | None = None
 
     def build(self, sequences_shape: Shape, initial_state_shape: Any = None) -> None:
-        if len(sequences_shape) != 3:
-            raise ValueError(
-                f"Expected sequences of shape (batch, steps, features). Received: {sequences_shape}"
-            )
+        _check_rank(sequences_shape)
         batch, steps, features = sequences_shape
         if self.unroll and steps is None:
             raise ValueError(f"`unroll=True` needs a fixed number of steps. Received: {sequences_shape}")
@@ -105,20 +102,34 @@ class Recurrent(keras.layers.Layer):
         sequences_mask: Tensor | None = None,  # how Keras passes the mask beside an `initial_state`
     ) -> Any:
         """`paired` is for `Bidirectional`: outputs stay in the inputs' order, and the cores are shared."""
-        cell, mask = self.cell, sequences_mask if mask is None else mask
-        inputs = ops.cast(sequences, cell.compute_dtype)
-        batch = ops.shape(inputs)[0]
+        _check_rank(sequences.shape)
+        inputs = ops.cast(sequences, self.cell.compute_dtype)
+        if training and self.cell.dropout:
+            inputs = inputs * self._dropout_mask(
+                (ops.shape(inputs)[0], 1, inputs.shape[-1]), self.cell.dropout
+            )
+        job = self.job(inputs, initial_state, sequences_mask if mask is None else mask, training)
+        outputs, state = engine.scan(
+            job, training=bool(training), unroll=self.unroll, siblings=2 if paired else 1
+        )
+        state = state[: len(self.cell.state_size)]
+        if self.stateful:
+            self._keep_states(state)
+        if self.go_backwards and self.return_sequences and not paired:
+            outputs = ops.flip(outputs, axis=1)
+        return (outputs, *state) if self.return_state else outputs
+
+    def job(self, inputs: Tensor, initial_state: State | None, mask: Tensor | None, training: bool) -> Job:
+        """This layer's work, for the engine. With a mask, `inputs` may be flat."""
+        cell, step, rows = self.cell, self.cell.step, mask if len(inputs.shape) == 2 else inputs
+        batch = ops.shape(rows)[0]
         given = self.states if initial_state is None else keras.tree.flatten(initial_state)
-        state = cell.get_initial_state(batch) if given is None else self._checked(given, inputs.shape[0])
+        state = cell.get_initial_state(batch) if given is None else self._checked(given, rows.shape[0])
         state_is_zero = given is None and type(cell).get_initial_state is Cell.get_initial_state
-        state_count, step = len(state), cell.step
-        if training and cell.dropout:
-            inputs = inputs * self._dropout_mask((batch, 1, inputs.shape[-1]), cell.dropout)
         if training and cell.recurrent_dropout:
             state = [*state, self._dropout_mask((batch, cell.units), cell.recurrent_dropout)]
             state_is_zero, step = False, self._step_with_dropout
-
-        job = Job(
+        return Job(
             cell.project,
             step,
             cell.step_weights(),
@@ -132,14 +143,6 @@ class Recurrent(keras.layers.Layer):
             zero_masked=self.zero_output_for_mask,
             return_state=self.return_state or self.stateful,
         )
-        outputs, state = engine.scan(
-            job, training=bool(training), unroll=self.unroll, siblings=2 if paired else 1
-        )
-        if self.stateful:
-            self._keep_states(state[:state_count])
-        if self.go_backwards and self.return_sequences and not paired:
-            outputs = ops.flip(outputs, axis=1)
-        return (outputs, *state[:state_count]) if self.return_state else outputs
 
     def _checked(self, state: State, batch: int | None) -> list[Tensor]:
         expected, received = self.cell.state_shapes(batch), [tuple(s.shape) for s in state]
@@ -210,6 +213,11 @@ class CellLayer(Recurrent):
 
     def cell_config(self) -> dict[str, Any]:
         return self.cell.option_config()
+
+
+def _check_rank(shape: Shape) -> None:
+    if len(shape) != 3:
+        raise ValueError(f"Expected sequences of shape (batch, steps, features). Received: {shape}")
 
 
 def _shapes_agree(a: Shape, b: Shape) -> bool:

@@ -6,9 +6,10 @@ import keras
 import tensorflow as tf
 
 from recurra.apps.classify.ngrams import NgramModel
+from recurra.apps.classify.pooling import Pooling
 from recurra.apps.modelling.parts import ConfiguredModel, Dropout, Embedding, Linear
-from recurra.apps.modelling.sequences import SequenceLayer, last_states
-from recurra.apps.text import Normalised, Subwords, normalise, pad
+from recurra.apps.modelling.sequences import SequenceLayer, rows_of
+from recurra.apps.text import Normalised, Subwords, normalise
 from recurra.layers.typing import Tensor
 
 EMBEDDING_SCALE = 0.3
@@ -48,7 +49,7 @@ class ClassifierModel(ConfiguredModel):
         return {
             "label": tf.gather(labels, tf.argmax(probabilities, axis=1)),
             "score": tf.reduce_max(probabilities, axis=1),
-            "classes": tf.tile(labels[None], [tf.size(text), 1]),
+            "classes": tf.gather(labels[None], tf.zeros_like(text, tf.int32)),
             "probabilities": probabilities,
         }
 
@@ -64,28 +65,18 @@ class SequenceClassifier(ClassifierModel):
         for layer in self.encoder:
             layer.build((None, None, width))
             width = layer.width
-        if config["pooling"] == "attention":
-            self.attention = Linear(width, 1)
+        self.pooling = Pooling(config["pooling"], width)
         self.classifier = Linear(width, len(config["labels"]))
 
     def recurrent_scores(self, text: Tensor, plain: Normalised) -> Tensor:
-        ids, lengths = self.subwords.encode(plain)
-        return self.logits(pad(ids, lengths), lengths)
+        return self.logits(*self.subwords.encode(plain))
 
     def logits(self, ids: Tensor, lengths: Tensor, training: bool = False) -> Tensor:
-        # One step of padding stands for an empty text.
-        ids, lengths = tf.pad(ids, [[0, 0], [0, 1 - tf.minimum(tf.shape(ids)[1], 1)]]), tf.maximum(lengths, 1)
+        """From flat ids. One step of padding stands for an empty text."""
+        filled = tf.maximum(lengths, 1)
+        is_real = tf.gather(lengths > 0, rows := rows_of(filled))
+        ids = tf.scatter_nd(tf.where(is_real), ids, tf.shape(rows, tf.int64))
         states = self.embedding(ids)
         for layer in self.encoder:
-            states = layer(self.dropout(states, training=training), lengths, training=training)
-        return self.classifier(self.dropout(self._pool(states, lengths), training=training))
-
-    def _pool(self, states: Tensor, lengths: Tensor) -> Tensor:
-        if self.config["pooling"] == "mean":
-            return tf.reduce_sum(states, axis=1) / tf.cast(lengths, states.dtype)[:, None]
-        if self.config["pooling"] == "last":
-            return last_states(states, lengths)
-        outside = tf.where(tf.sequence_mask(lengths, tf.shape(states)[1]), 0.0, -1e9)[:, :, None]
-        if self.config["pooling"] == "max":
-            return tf.reduce_max(states + outside, axis=1)
-        return tf.reduce_sum(tf.nn.softmax(self.attention(states) + outside, axis=1) * states, axis=1)
+            states = layer(self.dropout(states, training=training), filled, training=training)
+        return self.classifier(self.dropout(self.pooling(states, filled), training=training))

@@ -1,8 +1,9 @@
-"""A linear model on TF-IDF of word and character n-grams.
+"""A linear model on the word and character n-grams that a text has, weighted by inverse document frequency.
 
 It learns rare words from a few examples, which a recurrent model cannot, and the two err differently.
 """
 
+import itertools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -21,37 +22,46 @@ from recurra.layers.typing import Tensor
 
 MOST_WEIGHTS = 4_000_000
 MOST_FEATURES = 400_000
-CHARACTER_WIDTHS = [2, 3, 4, 5]
 LONGEST_FOR_CHARACTERS = 300  # mean characters in a text; longer texts have words enough
 _BITS = 32
+# One for each character of the longest n-gram; the shortest has two. A saved model's keys depend on them.
+_MULTIPLIERS = (
+    0x1F3D5B79A2C4E687,
+    0x2E4C6A8B9D1F3571,
+    0x3B5D7F91C2E4A863,
+    0x4A6C8E0FB3D5971D,
+    0x5987A6B4C3D2E1F5,
+)
 Plain = Callable[[Tensor], Normalised]  # raw texts to what the n-grams are taken from
 
 
-def ngram_hashes(text: Tensor, characters: bool) -> tuple[Tensor, Tensor]:
-    """The n-grams of normalised texts, flat, and the row of each. Word n-grams hash to even numbers."""
+def ngram_hashes(text: Tensor, characters: bool) -> list[tuple[Tensor, Tensor]]:
+    """For words, and for characters if wanted: the n-grams of normalised texts, flat, and the row of each."""
     found, counts = words(Normalised(text))
-    splits = tf.cumsum(tf.pad(tf.cast(counts, tf.int64), [[1, 0]]))
-    kinds = [(found, splits, " ", [1, 2])]
-    if characters:
-        codes = tf.raw_ops.UnicodeDecode(
-            input=" " + tf.strings.lower(text, "utf-8") + " ", input_encoding="UTF-8"
-        )
-        letters = tf.raw_ops.UnicodeEncode(
-            input_values=codes.char_values,
-            input_splits=tf.range(tf.size(codes.char_values) + 1),
-            output_encoding="UTF-8",
-        )
-        kinds.append((letters, codes.row_splits, "", CHARACTER_WIDTHS))
-    hashes, rows = [], []
-    for kind, (tokens, splits, separator, widths) in enumerate(kinds):
-        ngrams, ends = tf.raw_ops.StringNGrams(
-            data=tokens, data_splits=splits, separator=separator, ngram_widths=widths,
-            left_pad="<s>", right_pad="</s>", pad_width=1 - kind, preserve_short_sequences=False,
-        )  # fmt: skip
-        hashes.append(tf.bitwise.bitwise_or(tf.bitwise.bitwise_and(hashed(ngrams), -4), kind))
-        places = tf.range(tf.size(ngrams, tf.int64))
-        rows.append(tf.raw_ops.UpperBound(sorted_inputs=ends[None, 1:], values=places[None])[0])
-    return tf.concat(hashes, 0), tf.concat(rows, 0)
+    ngrams, ends = tf.raw_ops.StringNGrams(
+        data=found, data_splits=tf.cumsum(tf.pad(counts, [[1, 0]])), separator=" ", ngram_widths=[1, 2],
+        left_pad="<s>", right_pad="</s>", pad_width=1, preserve_short_sequences=False,
+    )  # fmt: skip
+    of_words = hashed(ngrams), _rows(ends, tf.range(tf.size(ngrams)))
+    return [of_words, _character_ngrams(text)] if characters else [of_words]
+
+
+def _character_ngrams(text: Tensor) -> tuple[Tensor, Tensor]:
+    """Hashed as numbers, which is much quicker than making strings. One that runs past its text's end is 0."""
+    spaced = tf.strings.join([" ", tf.strings.lower(text, "utf-8"), " "])
+    ends, codes = tf.raw_ops.UnicodeDecode(input=spaced, input_encoding="UTF-8", Tsplits=tf.int32)
+    count, longest = tf.size(codes), len(_MULTIPLIERS)
+    rows, codes = _rows(ends, tf.range(count)), tf.pad(tf.cast(codes, tf.int64), [[0, longest]])
+    room = tf.gather(ends[1:], rows) - tf.range(count)
+    sums = itertools.accumulate(
+        tf.slice(codes, [i], [count]) * factor for i, factor in enumerate(_MULTIPLIERS)
+    )
+    hashes = [tf.where(room > i, total, 0) for i, total in enumerate(sums) if i]
+    return tf.reshape(tf.stack(hashes, 1), [-1]), tf.reshape(tf.stack([rows] * len(hashes), 1), [-1])
+
+
+def _rows(splits: Tensor, places: Tensor) -> Tensor:
+    return tf.reshape(tf.raw_ops.UpperBound(sorted_inputs=splits[None], values=places[None]), [-1]) - 1
 
 
 def choose_ngrams(
@@ -61,12 +71,14 @@ def choose_ngrams(
     characters = sum(map(len, texts)) < LONGEST_FOR_CHARACTERS * len(texts)
 
     def once_a_text(text: Tensor) -> Tensor:
-        hashes, rows = ngram_hashes(plain(text).text, characters)
-        distinct, places = tf.unique(tf.bitwise.bitwise_xor(hashes, tf.cast(rows, tf.int64)))
+        hashes, rows = (
+            tf.concat(x, 0) for x in zip(*ngram_hashes(plain(text).text, characters), strict=True)
+        )
+        distinct, places = tf.unique(hashes + tf.cast(rows, tf.int64))
         return tf.math.unsorted_segment_max(hashes, places, tf.size(distinct))
 
     keys, counts = np.unique(np.concatenate(list(_each_batch(once_a_text, texts))), return_counts=True)
-    kept = commonest(counts, min(MOST_FEATURES, MOST_WEIGHTS // classes))
+    kept = commonest(counts * (keys != 0), min(MOST_FEATURES, MOST_WEIGHTS // classes))
     keys, counts = keys[kept], counts[kept]
     return (
         {"features": len(keys), "characters": characters},
@@ -92,40 +104,36 @@ class NgramModel(keras.layers.Layer):
         self.lexicon.fill(keys)
         self.idf.assign(np.pad(idf, (1, self.idf.shape[0] - len(idf) - 1)))
 
-    def features(self, text: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Rows, ids and values of the TF-IDF matrix. Words and characters each have unit length."""
-        hashes, rows = ngram_hashes(text, self.characters)
-        groups = tf.cast(rows, tf.int64) * 2 + tf.bitwise.bitwise_and(hashes, 1)
-        keys = tf.bitwise.left_shift(groups, _BITS) + tf.cast(self.lexicon(hashes), tf.int64)
-        keys, _, counts = tf.unique_with_counts(keys)
-        groups, ids = tf.bitwise.right_shift(keys, _BITS), tf.bitwise.bitwise_and(keys, 2**_BITS - 1)
-        rows, counts = groups // 2, tf.cast(counts, tf.float32)
-        values = (1 + tf.math.log(counts)) * tf.gather(self.idf.value, ids)
-        squares = tf.math.unsorted_segment_sum(tf.square(values), groups, 2 * tf.size(text))
-        return rows, ids, values * tf.gather(tf.math.rsqrt(squares + 1e-12), groups)
+    def features(self, text: Tensor) -> list[tuple[Tensor, Tensor, Tensor]]:
+        """For words and for characters: rows, ids, and the factor [batch, 1] that gives a row unit length."""
+        kinds = []
+        for hashes, rows in ngram_hashes(text, self.characters):
+            keys = tf.cast(rows, tf.int64) * 2**_BITS + tf.cast(self.lexicon(hashes), tf.int64)
+            keys = tf.unique(keys).y  # in order of first appearance, so the rows stay sorted
+            rows, ids = tf.bitwise.right_shift(keys, _BITS), tf.bitwise.bitwise_and(keys, 2**_BITS - 1)
+            squares = tf.math.unsorted_segment_sum(
+                tf.square(tf.gather(self.idf.value, ids)), rows, tf.size(text)
+            )
+            kinds.append((rows, ids, tf.expand_dims(tf.math.rsqrt(squares + 1e-12), 1)))
+        return kinds
 
     def call(self, text: Tensor) -> Tensor:
-        rows, ids, values = self.features(text)
-        shape = [tf.size(text, tf.int64), self.kernel.shape[0]]
-        product = tf.raw_ops.SparseTensorDenseMatMul(
-            a_indices=tf.stack([rows, ids], 1), a_values=values, a_shape=shape, b=self.kernel.value
+        margins = (
+            scale * tf.sparse.segment_sum(self.kernel.value, ids, rows, num_segments=tf.size(text))
+            for rows, ids, scale in self.features(text)
         )
-        return product + self.bias
+        return sum(margins, self.bias)
 
     def matrix(self, texts: Sequence[str], plain: Plain) -> scipy.sparse.csr_array:
-        """TF-IDF of raw texts."""
-
-        def block(text: Tensor) -> tuple[Tensor, ...]:
-            return tf.size(text), *self.features(plain(text).text)
-
-        return scipy.sparse.vstack(
-            [
-                scipy.sparse.csr_array(
-                    (values, (rows.astype("i"), ids.astype("i"))), (size, self.idf.shape[0])
-                )
-                for size, rows, ids, values in _each_batch(block, texts)
-            ]
-        )
+        """The features of raw texts."""
+        blocks, idf = [], self.idf.numpy()
+        for kinds in _each_batch(lambda text: self.features(plain(text).text), texts):
+            rows, ids, values = map(
+                np.concatenate, zip(*((r, i, idf[i] * scale[r, 0]) for r, i, scale in kinds), strict=True)
+            )
+            shape = (len(kinds[0][2]), len(idf))
+            blocks.append(scipy.sparse.csr_array((values, (rows.astype("i"), ids.astype("i"))), shape))
+        return scipy.sparse.vstack(blocks)
 
     def fit(self, matrix: scipy.sparse.csr_array, targets: np.ndarray) -> None:
         """A support vector machine for each column of the boolean `targets` [texts, classes]."""
@@ -136,7 +144,7 @@ class NgramModel(keras.layers.Layer):
                 with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                     machine = LinearSVC(dual=True, tol=0.05, random_state=0).fit(matrix, column)
                 kernel[:, label], bias[label] = machine.coef_[0], machine.intercept_[0]
-        self.kernel.assign(kernel)
+        self.kernel.assign(kernel * self.idf.numpy()[:, None])  # so that `call` only has to add rows up
         self.bias.assign(bias)
 
 

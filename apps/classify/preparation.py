@@ -114,8 +114,7 @@ def _new_model(
         shape = model_shape(settings, units=160, layers=1, dropout=0.4) | {"cell": "tree-lstm"}
         model: ClassifierModel = TreeClassifier(config | shape | {"arity": 2 if binary else None})
     else:
-        # Small corpora have time for a wider model. On long texts, the n-grams carry much of the load.
-        units = 64 if characters > 500 * len(texts) else 192 if 100_000 < characters < 2_000_000 else 128
+        units = 64 if characters > 500 * len(texts) else 128  # on long texts, n-grams carry much of the load
         shape = model_shape(settings, units=units, layers=1, dropout=0.3)
         model = SequenceClassifier(config | shape | {"pooling": pooling or "max"})
     if table is not None:

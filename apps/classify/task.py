@@ -101,7 +101,7 @@ class ClassifyTask:
             ngrams.fit(matrix, targets)
 
     def endpoints(self) -> dict[str, Endpoint]:
-        return {"serving_default": text_endpoint(self.model.call, "This is one short example of a request.")}
+        return {"serving_default": text_endpoint(self.model.call)}
 
     def metadata(self) -> dict[str, Any]:
         config = {name: self.model.config[name] for name in ("labels", "multi_label", "embedding_width")}
@@ -141,7 +141,7 @@ class SequenceTask(ClassifyTask):
             size=lambda example: min(len(example[0]), WINDOW),
         )
         self.respell = SubwordDropout(model.subwords, 0 if pretrained else SUBWORD_DROPOUT)
-        ids, lengths = tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None], tf.int32)
+        ids = lengths = tf.TensorSpec([None], tf.int32)
         self.batch_signature = [ids, lengths, tf.TensorSpec([None, len(self.label_ids)])]
         tokens = max(int(self.train.sizes.sum()), 1)
         rows = int(np.clip(len(self.train) // 100, 8, 64 if tokens < 100 * len(self.train) else 32))

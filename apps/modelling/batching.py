@@ -16,13 +16,9 @@ def filling_batch(tokens: float) -> int:
 def padded(rows: Sequence[np.ndarray], fill: int = 0) -> tuple[np.ndarray, np.ndarray]:
     """Rows of ids as [batch, longest] with `fill` after each, and their lengths."""
     lengths = np.fromiter(map(len, rows), np.int32, len(rows))
-    return _spread(np.concatenate(rows), lengths, fill), lengths
-
-
-def _spread(flat: np.ndarray, lengths: np.ndarray, fill: int = 0) -> np.ndarray:
     ids = np.full((len(lengths), max(1, lengths.max())), fill, np.int32)
-    ids[np.arange(ids.shape[1]) < lengths[:, None]] = flat
-    return ids
+    ids[np.arange(ids.shape[1]) < lengths[:, None]] = np.concatenate(rows)
+    return ids, lengths
 
 
 class SubwordDropout:
@@ -32,11 +28,11 @@ class SubwordDropout:
         self.splits, self.rate = subwords.splits(), rate
 
     def __call__(self, rows: Sequence[np.ndarray], rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """As `padded`."""
+        """Flat ids, and how many each row has."""
         ids = np.concatenate(rows)
         halves = self.splits[ids]
         whole = (halves[:, 0] < 0) | (rng.random(len(ids)) >= self.rate)
         halves[whole, 0], halves[whole, 1] = ids[whole], -1
         owners = np.repeat(np.arange(len(rows)), [len(row) for row in rows])
         lengths = np.bincount(owners, 2 - whole, len(rows)).astype(np.int32)
-        return _spread(halves[halves >= 0], lengths), lengths
+        return halves[halves >= 0], lengths

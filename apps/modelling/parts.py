@@ -71,19 +71,3 @@ class Embedding(keras.layers.Layer):
 
     def call(self, ids: Tensor) -> Tensor:
         return tf.gather(self.table.value, ids)
-
-
-class Padding:
-    """Moves between flat rows [total, ...] and [batch, longest, ...], by ops with cheap gradients."""
-
-    def __init__(self, lengths: Tensor) -> None:
-        self.mask = tf.sequence_mask(lengths, tf.reduce_max(tf.concat([lengths, [1]], 0)))
-        self.places = tf.where(self.mask)
-
-    def spread(self, flat: Tensor) -> Tensor:
-        """With zeros as padding."""
-        shape = [*tf.unstack(tf.shape(self.mask, tf.int64)), *flat.shape[1:]]
-        return tf.scatter_nd(self.places, flat, shape)
-
-    def flatten(self, padded: Tensor) -> Tensor:
-        return tf.gather_nd(padded, self.places)

@@ -1,4 +1,4 @@
-"""Any `--cell`, over padded batches, in one direction or two."""
+"""Any `--cell`, over a batch of sequences, in one direction or two."""
 
 import warnings
 from typing import Any
@@ -10,9 +10,9 @@ import tensorflow as tf
 from recurra import layers
 from recurra.apps.modelling.cells import STOCK_CELLS, plain
 from recurra.apps.modelling.exporting import is_exporting
+from recurra.layers import engine
+from recurra.layers.engine.primitives import flatten, spread
 from recurra.layers.typing import Shape, State, Tensor
-
-MOST_FUSED_ROWS = 3  # in larger batches, the engine's inference loop is faster
 
 
 def layer_class(cell: str) -> Any:
@@ -20,16 +20,25 @@ def layer_class(cell: str) -> Any:
     return next(c for name, c in vars(module).items() if plain(name) == plain(cell.removeprefix("keras-")))
 
 
+def mask_of(lengths: Tensor) -> Tensor:
+    """[batch, longest], with a step even if every row is empty."""
+    return tf.range(tf.maximum(tf.reduce_max(lengths), 1)) < tf.expand_dims(lengths, 1)
+
+
+def rows_of(lengths: Tensor) -> Tensor:
+    """The row of each token of a flat batch."""
+    return tf.unstack(tf.where(mask_of(lengths)), axis=1)[0]
+
+
 class SequenceLayer(keras.layers.Layer):
-    """[batch, steps, inputs] to [batch, steps, width], with zeros past each row's length."""
+    """Inputs and outputs are flat, [tokens, width], or padded, [batch, steps, width] with zeros at the ends."""
 
     def __init__(self, cell: str, units: int, two_way: bool, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.two_way, self.width = two_way, units * (2 if two_way else 1)
-        self.fusable = cell in ("lstm", "peephole-lstm")
+        self.is_stock, self.two_way, self.width = cell in STOCK_CELLS, two_way, units * (2 if two_way else 1)
         self.layer = layer_class(cell)(units, return_sequences=True, zero_output_for_mask=True)
         if two_way:
-            self.layer = (keras.layers if cell in STOCK_CELLS else layers).Bidirectional(self.layer)
+            self.layer = (keras.layers if self.is_stock else layers).Bidirectional(self.layer)
 
     def build(self, input_shape: Shape) -> None:
         self.layer.build(input_shape)
@@ -37,34 +46,33 @@ class SequenceLayer(keras.layers.Layer):
     def call(
         self, inputs: Tensor, lengths: Tensor, initial_state: State | None = None, training: bool = False
     ) -> Tensor:
+        """`initial_state` is for a one-way layer."""
+        is_flat = inputs.shape.rank == 2
+
         def scanned() -> Tensor:
-            mask = tf.sequence_mask(lengths, tf.shape(inputs)[1])
-            with warnings.catch_warnings():  # stock layers warn that they drop the mask, which we give anew
-                warnings.filterwarnings("ignore", ".*does not support masking")
-                return self.layer.call(inputs, initial_state=initial_state, mask=mask, training=training)
+            mask = mask_of(lengths) if is_flat else tf.sequence_mask(lengths, tf.shape(inputs)[1])
+            if self.is_stock:
+                return self._stock(inputs, mask, initial_state, training)
+            jobs = [way.job(inputs, initial_state, mask, training) for way in self._ways]
+            return tf.concat([engine.scan(job, training=training, siblings=len(jobs))[0] for job in jobs], -1)
 
-        if not (is_exporting() and self.fusable and initial_state is None):
-            return scanned()
-        outputs = tf.cond(tf.size(lengths) <= MOST_FUSED_ROWS, lambda: self._fused(inputs, lengths), scanned)
-        # Left as it is, the branch becomes a Switch, and a session visits every op on both sides.
-        outputs.op.inputs[0].op._set_attr("_lower_using_switch_merge", tf.compat.v1.AttrValue(b=False))
-        return outputs
+        def alone() -> Tensor:
+            return tf.concat([_one_sequence(way, inputs) for way in self._ways], axis=1)
 
-    def _fused(self, inputs: Tensor, lengths: Tensor) -> Tensor:
-        inputs = tf.transpose(inputs, (1, 0, 2))
-        if self.two_way:
-            backwards = _block_lstm(
-                self.layer.backward_layer.cell, tf.reverse_sequence(inputs, lengths, 0, 1)
-            )
-            both = [
-                _block_lstm(self.layer.forward_layer.cell, inputs),
-                tf.reverse_sequence(backwards, lengths, 0, 1),
-            ]
-            outputs = tf.concat(both, axis=2)
-        else:
-            outputs = _block_lstm(self.layer.cell, inputs)
-        mask = tf.sequence_mask(lengths, tf.shape(inputs)[0], outputs.dtype)
-        return tf.transpose(outputs, (1, 0, 2)) * mask[:, :, None]
+        if is_exporting() and is_flat and initial_state is None and not self.is_stock:
+            return tf.cond((tf.size(lengths) == 1) & (tf.size(inputs) > 0), alone, scanned)
+        return scanned()
+
+    @property
+    def _ways(self) -> list[layers.Recurrent]:
+        return [self.layer.forward_layer, self.layer.backward_layer] if self.two_way else [self.layer]
+
+    def _stock(self, inputs: Tensor, mask: Tensor, initial_state: State | None, training: bool) -> Tensor:
+        if inputs.shape.rank == 2:
+            return flatten(self._stock(spread(inputs, mask), mask, initial_state, training), mask)
+        with warnings.catch_warnings():  # stock layers warn that they drop the mask, which we give anew
+            warnings.filterwarnings("ignore", ".*does not support masking")
+            return self.layer.call(inputs, initial_state=initial_state, mask=mask, training=training)
 
     @property
     def state_shapes(self) -> list[tuple[int, ...]]:
@@ -82,22 +90,24 @@ class SequenceLayer(keras.layers.Layer):
 
 
 def last_states(outputs: Tensor, lengths: Tensor) -> Tensor:
-    """From a two-way layer's outputs, each direction's last. No row may be empty."""
-    forward, backward = tf.split(outputs, 2, axis=2)
-    ends = tf.stack([tf.range(tf.size(lengths)), lengths - 1], axis=1)
-    return tf.concat([tf.gather_nd(forward, ends), backward[:, 0]], axis=1)
+    """From a two-way layer's flat outputs, each direction's last. No row may be empty."""
+    forward, backward = tf.split(outputs, 2, axis=1)
+    ends = tf.cumsum(lengths)
+    return tf.concat([tf.gather(forward, ends - 1), tf.gather(backward, ends - lengths)], axis=1)
 
 
-def _block_lstm(cell: layers.LSTMCell, inputs: Tensor) -> Tensor:
-    """The whole scan as one core op, time first. It takes no mask, so padding must come last."""
+def _one_sequence(layer: layers.Recurrent, inputs: Tensor) -> Tensor:
+    """[steps, features] needs no mask and no sorting. An LSTM's whole scan is then one core op."""
+    if type(layer.cell) not in (layers.LSTMCell, layers.PeepholeLSTMCell):
+        return engine.scan(layer.job(inputs[None], None, None, False), training=False)[0][0]
     with tf.init_scope():
-        kernel, recurrent_kernel, bias, *peepholes = cell.get_weights()
-    wci, wcf, wco = peepholes or [np.zeros(cell.units, "float32")] * 3
-    steps, rows, _ = tf.unstack(tf.shape(inputs))
-    zeros = tf.zeros([rows, cell.units])
-    return tf.raw_ops.BlockLSTMV2(
-        seq_len_max=tf.cast(steps, tf.int64),
-        x=inputs,
+        kernel, recurrent_kernel, bias, *peepholes = layer.cell.get_weights()
+    zeros = np.zeros((1, layer.cell.units), "float32")
+    wci, wcf, wco = peepholes or [zeros[0]] * 3
+    in_order = (lambda x: tf.reverse(x, [0])) if layer.go_backwards else (lambda x: x)
+    outputs = tf.raw_ops.BlockLSTMV2(
+        seq_len_max=tf.shape(inputs, tf.int64)[0],
+        x=tf.expand_dims(in_order(inputs), 1),
         cs_prev=zeros,
         h_prev=zeros,
         w=np.concatenate([kernel, recurrent_kernel]),
@@ -107,3 +117,4 @@ def _block_lstm(cell: layers.LSTMCell, inputs: Tensor) -> Tensor:
         b=bias,
         use_peephole=bool(peepholes),
     ).h
+    return in_order(tf.squeeze(outputs, 1))

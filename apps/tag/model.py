@@ -6,13 +6,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from recurra.apps.modelling.parts import ConfiguredModel, Dropout, Linear, Padding
-from recurra.apps.modelling.sequences import SequenceLayer
+from recurra.apps.modelling.parts import ConfiguredModel, Dropout, Linear
+from recurra.apps.modelling.sequences import SequenceLayer, mask_of
 from recurra.apps.tag.segmenter import Segmenter
 from recurra.apps.tag.words import WordEncoder
 from recurra.apps.text import pad
 from recurra.apps.text.splitting import count_rows
 from recurra.layers import CRF, span_constraints
+from recurra.layers.engine.primitives import flatten, spread
 from recurra.layers.typing import Tensor
 
 
@@ -41,28 +42,29 @@ class TagModel(ConfiguredModel):
             states = outputs + states if depth else outputs
         return self.output_layer(self.dropout(states, training=training))
 
-    def emissions(self, tokens: Tensor, lengths: Tensor, training: bool = False) -> tuple[Tensor, Padding]:
-        """[batch, longest, tags], from flat tokens."""
+    def emissions(self, tokens: Tensor, lengths: Tensor, training: bool = False) -> Tensor:
+        """[tokens, tags], from flat tokens."""
         distinct, which = tf.unique(tokens)
-        layout = Padding(lengths)
-        vectors = layout.spread(tf.gather(self.words(distinct, training=training), which))
-        return self.encode(vectors, lambda layer, x: layer(x, lengths, training=training), training), layout
+        vectors = tf.gather(self.words(distinct, training=training), which)
+        return self.encode(vectors, lambda layer, x: layer(x, lengths, training=training), training)
 
     def best_tags(self, tokens: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """Flat tag ids, and the probability of each."""
-        emissions, layout = self.emissions(tokens, lengths)
-        if self.crf is not None:
-            best, probabilities = (
-                self.crf.viterbi(emissions, layout.mask)[0],
-                self.crf.marginals(emissions, layout.mask),
-            )
-        else:
-            best, probabilities = tf.argmax(emissions, 2, tf.int32), tf.nn.softmax(emissions)
-            if self.config["spans"]:
+        emissions = self.emissions(tokens, lengths)
+        best, probabilities = tf.argmax(emissions, 1, tf.int32), tf.nn.softmax(emissions)
+        if self.config["spans"]:
+            mask = mask_of(lengths)
+            padded = spread(emissions, mask)
+            if self.crf is not None:
+                best, probabilities = (
+                    self.crf.viterbi(padded, mask)[0],
+                    flatten(self.crf.marginals(padded, mask), mask),
+                )
+            else:
                 opening = tf.zeros_like(lengths) - 1
-                best = tf.transpose(tf.scan(self.best_after, tf.transpose(emissions, (1, 0, 2)), opening))
-        best = layout.flatten(best)
-        return best, tf.gather(layout.flatten(probabilities), best, batch_dims=1)
+                best = tf.transpose(tf.scan(self.best_after, tf.transpose(padded, (1, 0, 2)), opening))
+            best = flatten(best, mask)
+        return best, tf.gather(probabilities, best, batch_dims=1)
 
     def best_after(self, previous: Tensor, scores: Tensor) -> Tensor:
         """A one-way model's best tags among those that may follow `previous`, which is -1 at the start."""

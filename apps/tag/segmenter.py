@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
-from recurra.apps.modelling.parts import Dropout, Linear, Padding
+from recurra.apps.modelling.parts import Dropout, Linear
 from recurra.apps.modelling.sequences import SequenceLayer
 from recurra.apps.tag.features import FeatureEmbedding, shape
 from recurra.apps.text import normalise
@@ -116,9 +116,7 @@ class Segmenter(keras.layers.Layer):
         inputs = self.dropout(
             tf.concat([letter + kind + after + run, before + pair], axis=1), training=training
         )
-        layout = Padding(letters.counts)
-        states = self.encoder(layout.spread(inputs), letters.counts, training=training)
-        return layout.flatten(self.output_layer(states))[:, 0]
+        return self.output_layer(self.encoder(inputs, letters.counts, training=training))[:, 0]
 
     def call(self, text: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The tokens of [batch] texts, flat, with their starts and ends, and how many each text has."""

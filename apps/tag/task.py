@@ -7,7 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from recurra.apps.formats import TaggedSentence
-from recurra.apps.modelling.batching import filling_batch, padded
+from recurra.apps.modelling.batching import filling_batch
+from recurra.apps.modelling.sequences import mask_of
 from recurra.apps.serving.export import Endpoint
 from recurra.apps.serving.load import Export, group_by_length
 from recurra.apps.tag.model import TagModel
@@ -20,13 +21,13 @@ from recurra.apps.training.pipeline import CHECKED_EXAMPLES, expect_same, text_e
 from recurra.apps.training.report import Heatmap, Table
 from recurra.apps.training.store import ExampleStore
 from recurra.apps.training.task import Recipe
+from recurra.layers.engine.primitives import spread
 from recurra.layers.typing import Tensor
 
 MOST_SCORED = 2000
 LETTERS_A_TOKEN = 2  # the segmenter trains on this much of a batch: where words are longer, it needs less
 SMOOTHING = 0.05
 OUTSIDE_OFFSETS, OFFSET_COST = (0, -1, -2, -3, -4), 0.003  # each step must earn its place on dev
-EXAMPLE = "This is one short example of a request."
 
 
 class TagTask:
@@ -34,7 +35,7 @@ class TagTask:
     batch_signature = (
         tf.TensorSpec([None], tf.string),
         tf.TensorSpec([None], tf.int32),
-        tf.TensorSpec([None, None], tf.int32),
+        tf.TensorSpec([None], tf.int32),
         tf.TensorSpec([None], tf.string),
         tf.TensorSpec([None, None], tf.float32),
     )
@@ -59,7 +60,7 @@ class TagTask:
 
     def collate(self, examples: list[TaggedSentence], rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         tokens, lengths = _flat(examples)
-        tags, _ = padded([np.array([self.tag_ids[tag] for tag in e.tags]) for e in examples])
+        tags = np.array([self.tag_ids[tag] for e in examples for tag in e.tags], np.int32)
         share = LETTERS_A_TOKEN * len(tokens) / sum(len(e.text) for e in examples)
         chosen = rng.permutation(len(examples))[: int(np.ceil(share * len(examples)))]
         texts, starts = zip(*(as_typed(examples[i], rng) for i in chosen), strict=True)
@@ -71,14 +72,13 @@ class TagTask:
     def loss(
         self, tokens: Tensor, lengths: Tensor, tags: Tensor, texts: Tensor, opens: Tensor
     ) -> tuple[Tensor, Tensor]:
-        emissions, layout = self.model.emissions(tokens, lengths, training=True)
+        emissions = self.model.emissions(tokens, lengths, training=True)
         if self.model.crf is not None:
-            losses = -self.model.crf.log_likelihood(emissions, tags, layout.mask)
+            mask = mask_of(lengths)
+            losses = -self.model.crf.log_likelihood(spread(emissions, mask), spread(tags, mask), mask)
         else:
-            targets = (1 - SMOOTHING) * tf.one_hot(layout.flatten(tags), len(self.tag_ids)) + SMOOTHING / len(
-                self.tag_ids
-            )
-            losses = -targets * tf.nn.log_softmax(layout.flatten(emissions))
+            targets = (1 - SMOOTHING) * tf.one_hot(tags, len(self.tag_ids)) + SMOOTHING / len(self.tag_ids)
+            losses = -targets * tf.nn.log_softmax(emissions)
         letters = letters_of(texts)
         targets = tf.gather_nd(opens, tf.stack([letters.rows, letters.start], axis=1))
         splitting = tf.nn.sigmoid_cross_entropy_with_logits(
@@ -111,8 +111,8 @@ class TagTask:
 
     def endpoints(self) -> dict[str, Endpoint]:
         return {
-            "serving_default": text_endpoint(self.model.call, EXAMPLE),
-            "pretokenized": text_endpoint(self.model.pretokenized, EXAMPLE.replace(" ", "\t")),
+            "serving_default": text_endpoint(self.model.call),
+            "pretokenized": text_endpoint(self.model.pretokenized, separator="\t"),
         } | (step_endpoints(self.model) if self.model.config["one_way"] else {})
 
     def metadata(self) -> dict[str, Any]:
@@ -121,10 +121,8 @@ class TagTask:
     def review(self, export: Export) -> tuple[dict[str, float], Sequence[Any]]:
         for sentences in (self.scored[:1], self.scored[:CHECKED_EXAMPLES]):  # two branches of the graph
             texts = ["\t".join(token.replace("\t", " ") for token in s.tokens) for s in sentences]
-            answer = export.run("pretokenized", text=texts)
-            expect_same(
-                "scores", answer["scores"][answer["tags"] != b""], self._best_tags(*_flat(sentences))[1]
-            )
+            answer, trained = export.run("pretokenized", text=texts), self._best_tags(*_flat(sentences))[1]
+            expect_same("scores", answer["scores"][answer["tags"] != b""], trained)
 
         tagger = Tagger(export.path)
         tagger.export = export

@@ -144,7 +144,8 @@ def expect_same(name: str, exported: Any, trained: Any, tolerance: float = 1e-3)
         raise UserError(f"The export's {name} differ from the trained model's, so it was not published.")
 
 
-def text_endpoint(function: Callable[[Any], Mapping[str, Any]], example: str) -> Endpoint:
-    """A signature from `text` [batch], traced with the ops that are quickest in an export."""
+def text_endpoint(function: Callable[[Any], Mapping[str, Any]], separator: str = " ") -> Endpoint:
+    """A signature from `text` [batch], whose words have `separator` between them."""
     spec = {"text": tf.TensorSpec([None], tf.string)}
+    example = "This is one short example of a request.".replace(" ", separator)
     return Endpoint(exporting()(function), spec, {"text": np.array([example], object)})

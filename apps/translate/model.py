@@ -12,6 +12,7 @@ from recurra.apps.modelling.sequences import SequenceLayer, last_states
 from recurra.apps.text import Subwords, normalise, pad
 from recurra.apps.translate.sentences import join_sentences, split_sentences
 from recurra.layers import AdditiveAttention, MultiplicativeAttention, decode
+from recurra.layers.engine.primitives import flatten
 from recurra.layers.typing import Tensor
 
 ATTENTIONS = {"multiplicative": MultiplicativeAttention, "additive": AdditiveAttention, "none": None}
@@ -83,10 +84,10 @@ class TranslationModel(ConfiguredModel):
         for layer, residual in zip(self.encoders, self.after_encoders, strict=True):
             states = layer(x, lengths, training=training)
             x = residual(x, states, training=training)
+        mask = tf.sequence_mask(lengths, tf.shape(ids)[1])
         if self.attentions:
-            mask = tf.sequence_mask(lengths, tf.shape(ids)[1])
             return [attention.prepare(x, mask) for attention in self.attentions], [None] * len(self.decoders)
-        last = last_states(states, lengths)
+        last = last_states(flatten(states, mask), lengths)
         return [], [
             [
                 tf.tanh(bridge(last)) if s.shape[1:] == last.shape[1:] else s

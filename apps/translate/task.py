@@ -22,7 +22,6 @@ from recurra.apps.translate.scores import corpus_scores
 from recurra.layers.typing import Tensor
 
 MOST_SCORED = 1000
-EXAMPLE = "This is one short example of a request."
 
 
 class TranslateTask:
@@ -84,18 +83,17 @@ class TranslateTask:
 
     def endpoints(self) -> dict[str, Endpoint]:
         return {
-            "serving_default": text_endpoint(self.model.call, EXAMPLE),
-            "greedy": text_endpoint(functools.partial(self.model.call, beam=1), EXAMPLE),
+            "serving_default": text_endpoint(self.model.call),
+            "greedy": text_endpoint(functools.partial(self.model.call, beam=1)),
         }
 
     def metadata(self) -> dict[str, Any]:
         return {"attention": self.model.config["attention"]}
 
     def review(self, export: Export) -> tuple[dict[str, float], Sequence[Any]]:
-        for pairs in (self.scored[:1], self.scored[:CHECKED_EXAMPLES]):  # two branches of the graph
-            sources = [pair.source for pair in pairs]
-            exported, trained = export.run("greedy", text=sources)["score"], self._greedy(sources)["score"]
-            expect_same("scores", exported, trained, tolerance=0.02)  # rounding may turn a near tie
+        sources = [pair.source for pair in self.scored[:CHECKED_EXAMPLES]]
+        exported, trained = export.run("greedy", text=sources)["score"], self._greedy(sources)["score"]
+        expect_same("scores", exported, trained, tolerance=0.02)  # rounding may turn a near tie
         rows = export.map_texts("serving_default", (pair.source for pair in self.scored))
         translations = [row["translation"] for row in rows]
         samples = [

@@ -13,6 +13,7 @@ from recurra.layers.engine import portable
 from recurra.layers.engine.chunk import Chunk, Tensors
 from recurra.layers.engine.job import Job, Result
 from recurra.layers.engine.lanes import Layout, Packing
+from recurra.layers.engine.primitives import flatten
 from recurra.layers.engine.shard import Shard, Slots
 from recurra.layers.engine.step_graph import StepGraph
 from recurra.layers.typing import Tensor, Weights
@@ -26,8 +27,8 @@ def scan(job: Job, shards: int) -> Result:
     key = (graph.key, job.all_outputs, job.return_state, job.state_is_zero)
     if key not in _shards:
         _shards[key] = Shard(Chunk(graph, job.all_outputs, job.return_state), job.state_is_zero)
-    repeats = job.all_outputs and job.mask is not None and not job.zero_masked
-    program = _program(_shards[key], shards, job.reverse, job.all_outputs, repeats)
+    repeats = job.all_outputs and job.mask is not None and not (job.zero_masked or job.is_flat)
+    program = _program(_shards[key], shards, job.reverse, job.all_outputs, repeats, job.is_flat)
     mask = tf.ones(tf.shape(job.inputs)[:2], tf.bool) if job.mask is None else job.mask
     arguments = (dict(job.weights), job.inputs, [] if job.state_is_zero else list(job.state))
 
@@ -52,16 +53,20 @@ def scan(job: Job, shards: int) -> Result:
 class Program:
     """Moves a batch into lanes and back. Traced once, for any batch size and length.
 
-    With `repeats`, a masked step gives the output before it.
+    With `repeats`, a masked step gives the output before it. With `flat`, the job `is_flat`.
     """
 
-    def __init__(self, shard: Shard, shards: int, reverse: bool, all_outputs: bool, repeats: bool) -> None:
+    def __init__(
+        self, shard: Shard, shards: int, reverse: bool, all_outputs: bool, repeats: bool, flat: bool
+    ) -> None:
         self.shard, self.shards, self.all_outputs, self.repeats = shard, shards, all_outputs, repeats
-        graph = shard.chunk.graph
+        graph, self.flat = shard.chunk.graph, flat
         packing = Packing(sum(graph.weights[name].shape.num_elements() for name in graph.matrices), shards)
         self.lay_out = functools.partial(packing.lay_out, reverse=reverse)
         weights = tf.nest.map_structure(_spec, graph.weights)
-        inputs = tf.TensorSpec((None, *graph.inputs.shape), graph.inputs.dtype)
+        inputs = tf.TensorSpec(
+            graph.inputs.shape if flat else (None, *graph.inputs.shape), graph.inputs.dtype
+        )
         initial = [] if shard.starts_at_zero else [_spec(s) for s in graph.state]
         mask = tf.TensorSpec((None, None), tf.bool)
         self.forward = tf.function(self._forward, autograph=False).get_concrete_function(
@@ -76,10 +81,16 @@ class Program:
         layout = Layout(
             *(tf.ensure_shape(a, [None] * rank) for a, rank in zip(arrays, LAYOUT_RANKS, strict=True))
         )
-        slots = Slots(tf.gather(_flat(inputs), layout.positions), layout.flags, layout.counts)
-        emitted, rows = self.shard.chunk.emitted, _rows(layout)
+        rows = layout.positions // tf.maximum(tf.shape(mask)[1], 1)
+        if self.flat:
+            tokens = tf.cumsum(tf.cast(tf.reshape(mask, [-1]), tf.int32), exclusive=True)
+            layout = layout._replace(
+                positions=tf.gather(tokens, layout.positions), input_slots=flatten(layout.input_slots, mask)
+            )
+        slots = Slots(tf.gather(_flat(inputs), layout.positions), layout.flags, layout.counts, rows)
+        emitted = self.shard.chunk.emitted
         written, saved = zip(
-            *(self.shard.forward(weights, slots, initial, rows, *span) for span in self._spans(layout)),
+            *(self.shard.forward(weights, slots, initial, *span) for span in self._spans(layout)),
             strict=True,
         )
         outputs = layout.latest_slots if self.repeats else layout.input_slots
@@ -91,7 +102,7 @@ class Program:
 
     def _backward(self, weights: Weights, kept: tuple[Layout, Slots, Tensors], d_results: Tensors) -> Any:
         (layout, slots, saved), graph = kept, self.shard.chunk.graph
-        d_emitted = [tf.gather(d, _rows(layout)) for d in d_results[self.all_outputs :]]
+        d_emitted = [tf.gather(d, slots.rows) for d in d_results[self.all_outputs :]]
         if self.all_outputs:
             d_emitted.insert(0, self._by_slot(_flat(d_results[0]), layout))
         transposed = {name: tf.transpose(weights[name]) for name in graph.matrices}
@@ -123,11 +134,6 @@ class Program:
 
 
 _program = functools.cache(Program)
-
-
-def _rows(layout: Layout) -> Tensor:
-    """Each slot's row in the batch."""
-    return layout.positions // tf.maximum(tf.shape(layout.input_slots)[1], 1)
 
 
 def _flat(sequences: Tensor) -> Tensor:

@@ -8,25 +8,32 @@ from recurra.layers.engine import packed, portable
 from recurra.layers.engine.job import Job, Result
 
 LEAST_ROWS_TO_SPLIT = 8
+LEAST_UNITS_TO_SPLIT = 96  # a narrower step's time goes on starting its ops, which halving does not save
 
 
 def scan(job: Job, shards: int) -> Result:
     """A step's small ops each use one core, so a large batch runs as two loops, side by side."""
-    whole = portable.scan if job.mask is None else packed.scan
-    rows = job.inputs.shape[0]
-    if shards == 1 or tf.executing_eagerly() or (rows is not None and rows < LEAST_ROWS_TO_SPLIT):
-        return whole(job)
+    rows = job.batch_like.shape[0]
+    is_small = job.output_size < LEAST_UNITS_TO_SPLIT or (rows is not None and rows < LEAST_ROWS_TO_SPLIT)
+    if shards == 1 or is_small or tf.executing_eagerly():
+        return _whole(job)
+    batch = tf.shape(job.batch_like)[0]
 
     def halves() -> Result:
-        middle = tf.shape(job.inputs)[0] // 2
-        parts = [whole(_rows(job, part)) for part in (slice(None, middle), slice(middle, None))]
-        return tf.nest.map_structure(lambda *both: tf.concat(both, axis=0), *parts)
+        tokens = tf.math.count_nonzero(job.mask[: batch // 2], dtype=tf.int32) if job.is_flat else batch // 2
+        parts = (
+            _rows(job, slice(None, batch // 2), slice(None, tokens)),
+            _rows(job, slice(batch // 2, None), slice(tokens, None)),
+        )
+        return tf.nest.map_structure(lambda *both: tf.concat(both, axis=0), *map(_whole, parts))
 
-    if rows is not None:
-        return halves()
-    return tf.cond(tf.shape(job.inputs)[0] < LEAST_ROWS_TO_SPLIT, lambda: whole(job), halves)
+    return halves() if rows is not None else tf.cond(batch < LEAST_ROWS_TO_SPLIT, lambda: _whole(job), halves)
 
 
-def _rows(job: Job, part: slice) -> Job:
-    mask = None if job.mask is None else job.mask[part]
-    return dataclasses.replace(job, inputs=job.inputs[part], mask=mask, state=[s[part] for s in job.state])
+def _whole(job: Job) -> Result:
+    return portable.scan(job) if job.mask is None else packed.scan(job)
+
+
+def _rows(job: Job, rows: slice, inputs: slice) -> Job:
+    mask = None if job.mask is None else job.mask[rows]
+    return dataclasses.replace(job, inputs=job.inputs[inputs], mask=mask, state=[s[rows] for s in job.state])

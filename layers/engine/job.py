@@ -17,7 +17,7 @@ class Job:
     project: Callable[[Weights, Tensor], Tensor]
     step: Step
     weights: Weights
-    inputs: Tensor  # [batch, steps, features]
+    inputs: Tensor  # [batch, steps, features]; or flat, the unmasked steps alone: [tokens, features]
     mask: Tensor | None  # bool [batch, steps]
     state: State
     output_size: int
@@ -28,8 +28,20 @@ class Job:
     return_state: bool = False
 
     @property
+    def is_flat(self) -> bool:
+        return len(self.inputs.shape) == 2
+
+    @property
+    def batch_like(self) -> Tensor:
+        """A tensor whose first axes are [batch, steps]."""
+        return self.mask if self.is_flat else self.inputs
+
+    @property
     def output_shape(self) -> Shape:
-        return (*self.inputs.shape[: 2 if self.all_outputs else 1], self.output_size)
+        return (
+            *(self.inputs.shape[:-1] if self.all_outputs else self.batch_like.shape[:1]),
+            self.output_size,
+        )
 
     def unless_empty(self, last_state: list[Tensor]) -> list[Tensor]:
         """A row with no steps keeps its first state."""

@@ -1,5 +1,6 @@
 """The plain masked scan. Its shapes never depend on values, so it runs on every backend and under XLA."""
 
+import dataclasses
 from typing import Any
 
 from keras import ops
@@ -10,6 +11,8 @@ from recurra.layers.typing import Tensor
 
 
 def scan(job: Job, unroll: bool = False) -> Result:
+    if job.is_flat:
+        return _scan_flat(job, unroll)
     batch, steps = ops.shape(job.inputs)[:2]
     inputs = job.inputs if job.mask is None else ops.where(job.mask[..., None], job.inputs, 0)  # may hold NaN
     rows = ops.reshape(ops.transpose(inputs, (1, 0, 2)), (-1, inputs.shape[-1]))
@@ -33,6 +36,10 @@ def scan(job: Job, unroll: bool = False) -> Result:
     (last, state), outputs = primitives.scan(
         advance, (zeros, list(job.state)), sequences, job.reverse, like, unroll
     )
-    return ops.transpose(
-        outputs[0], (1, 0, 2)
-    ) if job.all_outputs else last, state if job.return_state else []
+    outputs = ops.transpose(outputs[0], (1, 0, 2)) if job.all_outputs else last
+    return outputs, state if job.return_state else []
+
+
+def _scan_flat(job: Job, unroll: bool) -> Result:
+    outputs, state = scan(dataclasses.replace(job, inputs=primitives.spread(job.inputs, job.mask)), unroll)
+    return primitives.flatten(outputs, job.mask) if job.all_outputs else outputs, state

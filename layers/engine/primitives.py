@@ -27,6 +27,27 @@ def take_rows(table: Tensor, rows: Tensor) -> Tensor:
     return ops.take(table, rows, axis=0)
 
 
+def true_places(mask: Tensor) -> Tensor:
+    """The places in the flattened `mask` where it holds. TensorFlow only."""
+    import tensorflow as tf
+
+    return tf.reshape(tf.where(tf.reshape(mask, [-1])), [-1])
+
+
+def spread(flat: Tensor, mask: Tensor) -> Tensor:
+    """[tokens, ...] to [batch, steps, ...], with zeros where `mask` is false. TensorFlow only."""
+    import tensorflow as tf
+
+    return tf.scatter_nd(tf.where(mask), flat, [*tf.unstack(tf.shape(mask, tf.int64)), *flat.shape[1:]])
+
+
+def flatten(padded: Tensor, mask: Tensor) -> Tensor:
+    """The reverse of `spread`."""
+    import tensorflow as tf
+
+    return tf.gather_nd(padded, tf.where(mask))
+
+
 def pull_back(function: Callable[..., Any], arguments: tuple[Any, ...], upstream: Any) -> Any:
     """The gradients of nested `arguments`, given those of `function(*arguments)`. TensorFlow and JAX only."""
     if keras.backend.backend() == "jax":

@@ -15,6 +15,7 @@ class Slots(NamedTuple):
     inputs: Tensor
     flags: Tensor
     counts: Tensor
+    rows: Tensor  # in the batch
 
 
 class Shard:
@@ -31,14 +32,13 @@ class Shard:
         weights: Weights,
         slots: Slots,
         initial: Tensors,
-        rows: Tensor,
         first: Tensor,
         stop: Tensor,
     ) -> tuple[Tensors, Tensor]:
-        """`rows` is each slot's row of `initial`. Returns what the chunks emitted, and what they saved."""
+        """Returns what the chunks emitted, and what they saved."""
 
         def advance(i: Tensor, carry: Tensors, lists: Tensors) -> Any:
-            fresh = [tf.gather(s, tf.gather(rows, i)) for s in initial]
+            fresh = [tf.gather(s, tf.gather(slots.rows, i)) for s in initial]
             carry, emitted, keep = self.chunk.forward(weights, *_chunk(slots, i), fresh, carry)
             # One bundle, because each variable of a loop costs several ops an iteration.
             bundle = tf.raw_ops.OptionalFromValue(components=keep or [i])  # it may not be empty
@@ -99,9 +99,9 @@ class Shard:
 _SCALAR = np.zeros(0, np.int32)
 
 
-def _chunk(slots: Slots, index: Tensor) -> Slots:
+def _chunk(slots: Slots, index: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     # A slice of the first axis copies nothing, and a gather of something small takes fewer ops.
-    return Slots(slots.inputs[index], tf.gather(slots.flags, index), tf.gather(slots.counts, index))
+    return slots.inputs[index], tf.gather(slots.flags, index), tf.gather(slots.counts, index)
 
 
 def _lists(types: list[tf.DType], length: Tensor) -> Tensors:
