@@ -30,6 +30,11 @@ def best_stretch(forecast: np.ndarray, below: np.ndarray, above: np.ndarray, tru
     return np.array([np.quantile(column, level) if len(column) else 1.0 for column in known])
 
 
+def settled_stretch(on_dev: np.ndarray, on_train: np.ndarray) -> np.ndarray:
+    """Dev rows that are easier than those that the model was fitted on are a calm spell, so they count half."""
+    return np.maximum(on_dev, np.sqrt(on_dev * on_train))
+
+
 def floors(train: np.ndarray) -> np.ndarray:
     """Its least value for a column that rests at zero and hardly goes below, such as power or sales."""
     least = np.nanmin(train, axis=0)

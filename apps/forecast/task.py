@@ -74,14 +74,14 @@ class ForecastTask:
         )
         return tf.reduce_sum(known * losses), tf.reduce_sum(known)
 
-    def _on_dev(self) -> tuple[np.ndarray, Estimates, np.ndarray]:
+    def _on(self, windows: Windows, origins: np.ndarray) -> tuple[np.ndarray, Estimates, np.ndarray]:
         """The linear forecast, the network's estimates and the truth."""
-        parts = (self._members(filled(self.dev.history(chunk))) for chunk in self.dev.chunks(self.scored))
+        parts = (self._members(filled(windows.history(chunk))) for chunk in windows.chunks(origins))
         linear, *estimates = map(np.concatenate, zip(*parts, strict=True))
-        return linear, Estimates(*estimates), self.dev.future(self.scored)
+        return linear, Estimates(*estimates), windows.future(origins)
 
     def score(self) -> dict[str, float]:
-        _, estimates, truth = self._on_dev()
+        _, estimates, truth = self._on(self.dev, self.scored)
         errors = ((estimates.median + estimates.mean) / 2 - truth)[~np.isnan(truth)]
         return {"network_mse": float(np.mean(np.square(errors, dtype=float)))}
 
@@ -89,12 +89,16 @@ class ForecastTask:
         model = self.model
         if self.recipe is None:
             fit_readout(model.network, self.train, self.dev)
-        linear, estimates, truth = self._on_dev()
+        linear, estimates, truth = self._on(self.dev, self.scored)
         trials = len(self.dev) * len(model.layout.targets) / model.layout.steps
         members = np.stack([linear, estimates.median, estimates.mean])
         model.blend.assign(calibration.best_blend(members, truth, trials))
-        forecast, below, above = map(np.asarray, model.blended(linear, estimates))
-        model.stretch.assign(calibration.best_stretch(forecast, below, above, truth))
+        on_train = self._stretch(*self._on(self.train, self.train.sample(len(self.scored) + 200)))
+        model.stretch.assign(calibration.settled_stretch(self._stretch(linear, estimates, truth), on_train))
+
+    def _stretch(self, linear: np.ndarray, estimates: Estimates, truth: np.ndarray) -> np.ndarray:
+        forecast, below, above = map(np.asarray, self.model.blended(linear, estimates))
+        return calibration.best_stretch(forecast, below, above, truth)
 
     def endpoints(self) -> dict[str, Endpoint]:
         return signatures.endpoints(self.model)
