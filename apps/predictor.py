@@ -1,13 +1,11 @@
 """What every app's `train` and `load` return."""
 
 import itertools
-import logging
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
-from recurra.apps.formats import Skipped
 from recurra.apps.startup import import_tensorflow
 
 if TYPE_CHECKING:
@@ -64,11 +62,3 @@ def alongside(
     """Each example with its answer, where `answer` reads ahead."""
     examples, again = itertools.tee(examples)
     return zip(examples, answer(again), strict=True)
-
-
-def reporting_skipped(read: Callable[[Skipped], Iterable[Example]]) -> Iterator[Example]:
-    """Passes a reader's examples on, and then says which rows it left out."""
-    skipped = Skipped()
-    yield from read(skipped)
-    if skipped.total:
-        logging.getLogger("recurra").warning(skipped.summary())

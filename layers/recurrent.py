@@ -121,7 +121,8 @@ class Recurrent(keras.layers.Layer):
 
     def job(self, inputs: Tensor, initial_state: State | None, mask: Tensor | None, training: bool) -> Job:
         """This layer's work, for the engine. With a mask, `inputs` may be flat."""
-        cell, step, rows = self.cell, self.cell.step, mask if len(inputs.shape) == 2 else inputs
+        cell, step = self.cell, self.cell.step
+        rows: Tensor = mask if len(inputs.shape) == 2 else inputs
         batch = ops.shape(rows)[0]
         given = self.states if initial_state is None else keras.tree.flatten(initial_state)
         state = cell.get_initial_state(batch) if given is None else self._checked(given, rows.shape[0])

@@ -5,8 +5,9 @@ from typing import Any
 from recurra.apps.classify.predictor import Classifier
 from recurra.apps.formats import Source
 from recurra.apps.startup import import_tensorflow
-from recurra.apps.training.settings import Settings
+from recurra.apps.training.settings import Settings, check_choice
 
+POOLINGS = ("max", "mean", "last", "attention")
 load = Classifier.load
 
 
@@ -22,6 +23,7 @@ def train(
 ) -> Classifier:
     """Trains on a path, a list of (text, label) or a DataFrame, and exports. `options` are `Settings`."""
     settings = Settings(**options)
+    check_choice("pooling", pooling, POOLINGS)
     import_tensorflow()
     from recurra.apps.classify.preparation import prepare
     from recurra.apps.training.pipeline import train_and_publish

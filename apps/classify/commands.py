@@ -8,8 +8,7 @@ import click
 from recurra.apps import classify as app
 from recurra.apps import console
 from recurra.apps.compare import compare as compare_cells
-from recurra.apps.formats import read_texts
-from recurra.apps.predictor import reporting_skipped
+from recurra.apps.formats import read_texts, reporting_skipped
 
 label_option = click.option("--label", metavar="COL", help="The column of labels, if it is not obvious.")
 task_options = console.together(
@@ -17,7 +16,7 @@ task_options = console.together(
     console.dev_option,
     console.text_option,
     label_option,
-    click.option("--pooling", type=click.Choice(["max", "mean", "last", "attention"]), help="[default: max]"),
+    click.option("--pooling", type=click.Choice(app.POOLINGS, case_sensitive=False), help="[default: max]"),
     click.option("--multi-label", is_flag=True, help="A text may have any number of labels."),
     console.pretrained_option,
     console.budget_options,

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from recurra.apps.classify.scores import Scores, answer
-from recurra.apps.formats import Source, evaluation_source, read_labelled
-from recurra.apps.predictor import TextPredictor, alongside, reporting_skipped
+from recurra.apps.formats import Source, evaluation_source, read_labelled, reporting_skipped
+from recurra.apps.predictor import TextPredictor, alongside
 
 
 class Classifier(TextPredictor):

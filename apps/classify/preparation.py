@@ -5,20 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from recurra.apps.classify.model import EMBEDDING_SCALE, ClassifierModel, SequenceClassifier
+from recurra.apps.classify.model import EMBEDDING_SCALE, ClassifierModel
 from recurra.apps.classify.ngrams import choose_ngrams
-from recurra.apps.classify.task import ClassifyTask, Corpus, SequenceTask
+from recurra.apps.classify.sequence_model import SequenceClassifier
+from recurra.apps.classify.sequence_task import SequenceTask
+from recurra.apps.classify.task import ClassifyTask
 from recurra.apps.classify.tree_model import TreeClassifier
 from recurra.apps.classify.tree_task import TreeTask
 from recurra.apps.errors import UserError
-from recurra.apps.formats import Source, dev_source, read_labelled
+from recurra.apps.formats import LabelledText, Source, read_labelled
 from recurra.apps.modelling.embeddings import pretrained_table
 from recurra.apps.text import Subwords
-from recurra.apps.training.pipeline import continued, earlier_model, model_shape, read_train_and_dev
+from recurra.apps.training.preparation import continued, earlier_model, model_shape, read_train_and_dev
 from recurra.apps.training.settings import Settings
 from recurra.apps.training.store import ExampleStore
 
-POOLINGS = ("max", "mean", "last", "attention")
 EMBEDDING_WIDTH = 128
 MOST_CLASSES = 10_000
 SAMPLE_TEXTS, SAMPLE_BYTES = 50_000, 40 * 2**20
@@ -33,8 +34,6 @@ def prepare(
     pooling: str | None,
     multi_label: bool,
 ) -> Any:
-    if pooling not in (None, *POOLINGS):
-        raise UserError(f"--pooling must be one of {', '.join(POOLINGS)}. Got {pooling!r}.")
     earlier = earlier_model(settings, ClassifierModel, pooling=pooling, multi_label=multi_label)
     multi_label = multi_label or bool(earlier and earlier.config["multi_label"])
     options: dict[str, Any] = {
@@ -43,15 +42,14 @@ def prepare(
         "multi_label": multi_label,
         "encoding": settings.encoding,
     }
-    train, dev_examples = read_train_and_dev(
+    corpus = read_train_and_dev(
         lambda source, skipped, _: read_labelled(source, skipped=skipped, **options),
         data,
         dev,
         key=lambda example: example.text,
         label=lambda example: example.labels,
     )
-    sample = train.sample(SAMPLE_TEXTS, max_bytes=SAMPLE_BYTES)
-    corpus = Corpus(train, dev_examples, sample, held_out=dev is None and dev_source(data) is None)
+    sample = corpus.train.sample(SAMPLE_TEXTS, max_bytes=SAMPLE_BYTES)
     trees = sample[0].tree is not None
     kind = TreeClassifier if trees else SequenceClassifier
     if earlier and not isinstance(earlier, kind):
@@ -63,7 +61,7 @@ def prepare(
             "Trees train one Tree-LSTM: --cell, --layers, --pooling and --multi-label do not apply."
         )
 
-    labels = _labels(train, earlier.config["labels"] if earlier else [], multi_label)
+    labels = _labels(corpus.train, earlier.config["labels"] if earlier else [], multi_label)
     ngrams, keys, idf = choose_ngrams([example.text for example in sample], len(labels), kind.plain)
     if earlier:
         # The n-gram model is fitted afresh, so its old weights only have to fit into the new ones.
@@ -71,11 +69,11 @@ def prepare(
         model = continued(earlier, settings, labels=labels, ngrams=ngrams | {"features": len(keys) + spare})
     else:
         model = _new_model(
-            settings, corpus, {"labels": labels, "multi_label": multi_label, "ngrams": ngrams}, pooling
+            settings, sample, {"labels": labels, "multi_label": multi_label, "ngrams": ngrams}, pooling
         )
     model.ngrams.fill(keys, idf)
     task: type[ClassifyTask] = TreeTask if trees else SequenceTask
-    return task(model, corpus)
+    return task(model, corpus, sample)
 
 
 def _labels(train: ExampleStore, known: list[str], multi_label: bool) -> list[str]:
@@ -93,10 +91,10 @@ def _labels(train: ExampleStore, known: list[str], multi_label: bool) -> list[st
 
 
 def _new_model(
-    settings: Settings, corpus: Corpus, config: dict[str, Any], pooling: str | None
+    settings: Settings, sample: list[LabelledText], config: dict[str, Any], pooling: str | None
 ) -> ClassifierModel:
-    trees = [example.tree for example in corpus.for_ngrams if example.tree]
-    texts = [" ".join(filter(None, tree.words)) for tree in trees] or [e.text for e in corpus.for_ngrams]
+    trees = [example.tree for example in sample if example.tree]
+    texts = [" ".join(filter(None, tree.words)) for tree in trees] or [e.text for e in sample]
     characters = sum(map(len, texts))
     if settings.pretrained:
         subwords, table = pretrained_table(settings.pretrained, texts)

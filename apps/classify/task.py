@@ -1,7 +1,6 @@
-"""Training a classifier: batches, loss, the n-gram model, the export and the report."""
+"""Training a classifier: scoring, the n-gram model, the export and the report."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,42 +9,31 @@ import tensorflow as tf
 from recurra.apps.classify.calibration import fit_mix
 from recurra.apps.classify.scores import Scores, answer
 from recurra.apps.formats import LabelledText
-from recurra.apps.modelling.batching import SubwordDropout
+from recurra.apps.metrics import ratio
 from recurra.apps.serving.export import Endpoint
 from recurra.apps.serving.load import Export, group_by_length
-from recurra.apps.training.pipeline import CHECKED_EXAMPLES, expect_same, text_endpoint
+from recurra.apps.training.exports import CHECKED_EXAMPLES, expect_same, text_endpoint
+from recurra.apps.training.preparation import Corpus
 from recurra.apps.training.report import Heatmap, Table
 from recurra.apps.training.store import ExampleStore
 from recurra.apps.training.task import Recipe
-from recurra.layers.typing import Tensor
 
 MOST_SCORED = 5000
-WINDOW = 4096  # training reads a random window of a longer text; evaluation and exports read all of it
-SUBWORD_DROPOUT = 0.1
-TOKEN_DROPOUT = 0.1
-SMOOTHING = 0.1
-
-
-@dataclass
-class Corpus:
-    """`for_ngrams` is a bounded sample of `train`. If dev was `held_out`, the n-gram model ends up with it."""
-
-    train: ExampleStore
-    dev: ExampleStore
-    for_ngrams: list[LabelledText]
-    held_out: bool
 
 
 class ClassifyTask:
-    """A subclass says how examples are encoded and batched, and what the loss is."""
+    """A subclass says how examples are encoded and batched, and what the loss is.
+
+    `for_ngrams` is a bounded sample of the training examples.
+    """
 
     higher_is_better = True
     batch_signature: Sequence[tf.TensorSpec]
     train: ExampleStore
     recipe: Recipe
 
-    def __init__(self, model: Any, corpus: Corpus) -> None:
-        self.model, self.corpus, self.dev = model, corpus, corpus.dev
+    def __init__(self, model: Any, corpus: Corpus, for_ngrams: list[LabelledText]) -> None:
+        self.model, self.corpus, self.dev, self.for_ngrams = model, corpus, corpus.dev, for_ngrams
         self.label_ids = {label: i for i, label in enumerate(model.config["labels"])}
         self.multi_label = model.config["multi_label"]
         self.scored = corpus.dev.sample(MOST_SCORED)
@@ -75,16 +63,13 @@ class ClassifyTask:
     def score(self) -> dict[str, float]:
         logits, targets = self.dev_scores()[0], self.targets([e.labels for e in self.scored])
         if self.multi_label:
-            return {
-                "recurrent_f1": 2
-                * (targets & (logits > 0)).sum()
-                / max(targets.sum() + (logits > 0).sum(), 1)
-            }
+            chosen = logits > 0
+            return {"recurrent_f1": ratio(2 * (targets & chosen).sum(), targets.sum() + chosen.sum())}
         return {"recurrent_accuracy": targets[np.arange(len(logits)), logits.argmax(axis=1)].mean()}
 
     def finish(self) -> None:
-        ngrams, known = self.model.ngrams, len(self.corpus.for_ngrams)
-        examples = self.corpus.for_ngrams + self.scored
+        ngrams, known = self.model.ngrams, len(self.for_ngrams)
+        examples = self.for_ngrams + self.scored
         matrix = ngrams.matrix([e.text for e in examples], self.model.plain)
         targets = self.targets([e.labels for e in examples])
         ngrams.fit(matrix[:known], targets[:known])
@@ -121,7 +106,10 @@ class ClassifyTask:
             Table(
                 "Most confident mistakes",
                 ["score", "text", "true", "predicted"],
-                [(score, shortened(text), *labels) for score, text, *labels in sorted(scores.mistakes)[::-1]],
+                [
+                    (score, _shortened(text), *labels)
+                    for score, text, *labels in sorted(scores.mistakes)[::-1]
+                ],
             ),
         ]
         if not self.multi_label:
@@ -130,50 +118,5 @@ class ClassifyTask:
         return scores.summary(), sections
 
 
-class SequenceTask(ClassifyTask):
-    def __init__(self, model: Any, corpus: Corpus) -> None:
-        super().__init__(model, corpus)
-        pretrained = model.config["pretrained"]
-        self.train = corpus.train.map(
-            lambda chunk: zip(
-                model.subwords.encode_all(e.text for e in chunk), (e.labels for e in chunk), strict=True
-            ),
-            size=lambda example: min(len(example[0]), WINDOW),
-        )
-        self.respell = SubwordDropout(model.subwords, 0 if pretrained else SUBWORD_DROPOUT)
-        ids = lengths = tf.TensorSpec([None], tf.int32)
-        self.batch_signature = [ids, lengths, tf.TensorSpec([None, len(self.label_ids)])]
-        tokens = max(int(self.train.sizes.sum()), 1)
-        rows = int(np.clip(len(self.train) // 100, 8, 64 if tokens < 100 * len(self.train) else 32))
-        self.recipe = Recipe(
-            epochs=int(np.clip(round(4500 / tokens**0.5), 3, 20)),
-            learning_rate=5e-3 if pretrained or tokens > 1_000_000 else 1e-2,
-            batch_tokens=max(rows * tokens // len(self.train), 1),
-            rate_factors={"embedding": 0.1 if pretrained else 2.0},
-            averaging=0.3,
-            scorings=4,
-            export_seconds=6 + tokens / 400_000,
-        )
-
-    def collate(self, examples: list[Any], rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-        rows = [
-            ids[(start := rng.integers(max(len(ids) - WINDOW, 0) + 1)) : start + WINDOW]
-            for ids, _ in examples
-        ]
-        ids, lengths = self.respell(rows, rng)
-        ids *= rng.random(ids.shape) >= TOKEN_DROPOUT
-        return ids, lengths, self.targets([labels for _, labels in examples]).astype("float32")
-
-    def loss(self, ids: Tensor, lengths: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        logits = self.model.logits(ids, lengths, training=True)
-        if self.multi_label:
-            losses = tf.nn.sigmoid_cross_entropy_with_logits(targets, logits)
-        else:
-            losses = -((1 - SMOOTHING) * targets + SMOOTHING / len(self.label_ids)) * tf.nn.log_softmax(
-                logits
-            )
-        return tf.reduce_sum(losses), tf.size(lengths)
-
-
-def shortened(text: str) -> str:
+def _shortened(text: str) -> str:
     return text if len(text) <= 300 else text[:300] + "…"

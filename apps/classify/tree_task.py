@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from recurra.apps.classify.task import ClassifyTask, Corpus
+from recurra.apps.classify.task import ClassifyTask
 from recurra.apps.formats import LabelledText
 from recurra.apps.modelling.batching import padded
+from recurra.apps.training.preparation import Corpus
 from recurra.apps.training.task import Recipe
 from recurra.layers.typing import Tensor
 
 
 class TreeTask(ClassifyTask):
-    def __init__(self, model: Any, corpus: Corpus) -> None:
-        super().__init__(model, corpus)
+    def __init__(self, model: Any, corpus: Corpus, for_ngrams: list[LabelledText]) -> None:
+        super().__init__(model, corpus, for_ngrams)
         self.train = corpus.train.map(self._encode, size=lambda example: len(example[1]))
         flat, padded = tf.TensorSpec([None], tf.int32), tf.TensorSpec([None, None], tf.int32)
         self.batch_signature = [flat, padded, padded, flat, padded]

@@ -1,7 +1,6 @@
 """`recurra forecast`."""
 
 import functools
-import logging
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -11,8 +10,8 @@ import click
 from recurra.apps import console
 from recurra.apps import forecast as app
 from recurra.apps.compare import compare as compare_cells
-from recurra.apps.forecast.layout import check_steps, choose_columns
-from recurra.apps.formats import Skipped, csv_line, stream_series_rows
+from recurra.apps.forecast.layout import check_steps
+from recurra.apps.formats import csv_line, reported, stream_series_rows
 from recurra.apps.startup import import_tensorflow
 
 reading_options = console.together(
@@ -114,23 +113,10 @@ def online(file: str, target: Sequence[str], inputs: Sequence[str], horizon: int
     """Print a forecast for each row of FILE, or of standard input, as it arrives, and learn from it."""
     check_steps("--horizon", horizon, 0)
     import_tensorflow()
-    from recurra.apps.forecast.online import OnlineForecaster
+    from recurra.apps.forecast.online import forecast_stream
 
-    skipped = Skipped()
     reading = {name: options.pop(name) for name in ("time", "day_first", "decimal", "encoding")}
-    stream = stream_series_rows(file, skipped=skipped, **reading)
-    columns, targets = choose_columns(stream.names, target, inputs, horizon)
-    places = [stream.names.index(name) for name in columns]
-    forecaster = OnlineForecaster(len(columns), [columns.index(name) for name in targets], horizon, **options)
-    ahead = [f"+{step + 1}" for step in range(horizon)] or [""]
-    header = [stream.time_name or "row", *(name + step for name in targets for step in ahead)]
-    print(csv_line(header), end="", flush=True)
-    try:
-        for number, row in enumerate(stream, 1):
-            values = forecaster.forecast([row.values[place] for place in places], row.missed)
-            print(
-                csv_line([row.time or str(number), *values.T.astype("float32").ravel()]), end="", flush=True
-            )
-    finally:
-        if skipped.total:
-            logging.getLogger("recurra").warning(skipped.summary())
+    with reported() as skipped:
+        stream = stream_series_rows(file, skipped=skipped, **reading)
+        for cells in forecast_stream(stream, target, inputs, horizon, **options):
+            print(csv_line(cells), end="", flush=True)

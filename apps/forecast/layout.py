@@ -1,7 +1,6 @@
 """What a model reads and forecasts: its columns, their scales, and how far it looks back and ahead."""
 
 import dataclasses
-import logging
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from recurra.apps.errors import UserError
 from recurra.apps.forecast.seasons import describe_step, step_seconds
-from recurra.apps.formats import Series, Skipped, Source, read_series
+from recurra.apps.formats import Series, Source, read_series, reported
 from recurra.apps.formats.header import fold
 
 MOST_STEPS = 5000  # of a horizon or a look-back
@@ -75,10 +74,8 @@ class Layout:
 
 def read(source: Source, **reading: Any) -> Series:
     """`read_series`, up to the last row that has a value: a sheet may have its dates filled in ahead."""
-    skipped = Skipped()
-    series = read_series(source, skipped=skipped, **reading)
-    if skipped.total:
-        logging.getLogger("recurra").warning(skipped.summary())
+    with reported() as skipped:
+        series = read_series(source, skipped=skipped, **reading)
     for name, largest in zip(series.names, np.nanmax(np.abs(series.values), axis=0), strict=True):
         if largest > LARGEST_VALUE:
             raise UserError(

@@ -1,7 +1,7 @@
 """Forecasts each row of a stream as it arrives, and learns from the rows that follow, in constant memory."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import keras
@@ -9,6 +9,8 @@ import numpy as np
 from keras import ops
 
 from recurra.apps.errors import UserError
+from recurra.apps.forecast.layout import choose_columns
+from recurra.apps.formats import SeriesStream
 from recurra.apps.modelling.cells import STOCK_CELLS, find_cell
 from recurra.apps.modelling.sequences import layer_class
 from recurra.apps.training.settings import Settings
@@ -116,6 +118,20 @@ class OnlineForecaster:
             self.learner.learn(
                 inputs[None, None], np.append(np.nan_to_num(wanted), ~np.isnan(wanted))[None, None]
             )
+
+
+def forecast_stream(
+    stream: SeriesStream, targets: Sequence[str], inputs: Sequence[str], horizon: int, **options: Any
+) -> Iterator[list[Any]]:
+    """A header, and then each row's time and forecasts. `options` are `OnlineForecaster`'s."""
+    columns, targets = choose_columns(stream.names, targets, inputs, horizon)
+    places = [stream.names.index(name) for name in columns]
+    forecaster = OnlineForecaster(len(columns), [columns.index(name) for name in targets], horizon, **options)
+    ahead = [f"+{step + 1}" for step in range(horizon)] or [""]
+    yield [stream.time_name or "row", *(name + step for name in targets for step in ahead)]
+    for number, row in enumerate(stream, 1):
+        values = forecaster.forecast([row.values[place] for place in places], row.missed)
+        yield [row.time or str(number), *values.T.astype("float32").ravel()]
 
 
 def _ratio(values: np.ndarray, scale: np.ndarray) -> np.ndarray:

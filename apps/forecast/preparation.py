@@ -16,7 +16,7 @@ from recurra.apps.forecast.split import Ends, record_seen, row_times
 from recurra.apps.forecast.task import ForecastTask
 from recurra.apps.forecast.windows import Windows, filled
 from recurra.apps.formats import Series
-from recurra.apps.training.pipeline import continued, earlier_model, model_shape
+from recurra.apps.training.preparation import continued, earlier_model, model_shape
 from recurra.apps.training.settings import Settings
 
 LEAST_WINDOWS = {"training": 8, "dev": 2}

@@ -16,7 +16,7 @@ from recurra.apps.forecast.split import Ends
 from recurra.apps.forecast.windows import Windows, filled
 from recurra.apps.serving.export import Endpoint
 from recurra.apps.serving.load import Export
-from recurra.apps.training.pipeline import CHECKED_EXAMPLES, expect_same
+from recurra.apps.training.exports import CHECKED_EXAMPLES, expect_same
 from recurra.apps.training.task import Recipe
 from recurra.layers.typing import Tensor
 

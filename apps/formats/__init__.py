@@ -1,11 +1,11 @@
 """Users' files, Python data and TensorFlow Datasets, read as streams of examples."""
 
-from .conllu import format_conllu, is_conllu, retag_conllu
+from .conllu import conllu_words, format_conllu, is_conllu, retag_conllu
 from .labelled import LabelledText, read_labelled
 from .pairs import Pair, read_pairs
 from .series import Series, read_series
 from .series_stream import SeriesRow, SeriesStream, stream_series_rows
-from .skipped import Skipped
+from .skipped import Skipped, reported, reporting_skipped
 from .sources import Source
 from .spacing import TaggedSentence
 from .tagged import read_tagged
@@ -22,6 +22,7 @@ __all__ = [
     "Skipped",
     "Source",
     "TaggedSentence",
+    "conllu_words",
     "csv_line",
     "dev_source",
     "evaluation_source",
@@ -32,6 +33,8 @@ __all__ = [
     "read_series",
     "read_tagged",
     "read_texts",
+    "reported",
+    "reporting_skipped",
     "retag_conllu",
     "stream_series_rows",
 ]

@@ -87,6 +87,12 @@ def treebank_sentence(
     return tagged_sentence(words, tags, None if all(spaces) else spaces, text)
 
 
+def conllu_words(source: Source, encoding: str = "utf-8") -> Iterator[list[str]]:
+    """Each sentence's words, tagged or not."""
+    blocks = (block for file in open_files(source, encoding) for block in _blocks(file))
+    return ([word[1] for word in block.words] for block in blocks if block.words)
+
+
 def retag_conllu(
     source: Source,
     tagger: Callable[[list[list[str]]], list[list[str]]],

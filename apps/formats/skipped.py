@@ -1,8 +1,9 @@
 """What readers tell the user: the rows that they left out, and the choices that they made."""
 
+import contextlib
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import TypeVar
 
@@ -34,6 +35,23 @@ class Skipped:
             f"{reason}: {count:,} (first at {self.first[reason]})" for reason, count in self.counts.items()
         )
         return f"Skipped {self.total:,} {'row' if self.total == 1 else 'rows'}: {reasons}."
+
+
+@contextlib.contextmanager
+def reported() -> Iterator[Skipped]:
+    """A count to give a reader. The user is told of it once the reading is over."""
+    skipped = Skipped()
+    try:
+        yield skipped
+    finally:
+        if skipped.total:
+            logging.getLogger("recurra").warning(skipped.summary())
+
+
+def reporting_skipped(read: Callable[[Skipped], Iterable[Example]]) -> Iterator[Example]:
+    """Passes a reader's examples on, and then says which rows it left out."""
+    with reported() as skipped:
+        yield from read(skipped)
 
 
 @cache  # Training reads a source many times.

@@ -11,7 +11,7 @@ from recurra import layers
 from recurra.apps.modelling.cells import STOCK_CELLS, plain
 from recurra.apps.modelling.exporting import is_exporting
 from recurra.layers import engine
-from recurra.layers.engine.primitives import flatten, spread
+from recurra.layers.engine.flat import flatten, spread
 from recurra.layers.typing import Shape, State, Tensor
 
 

@@ -7,8 +7,15 @@ const COMMA = /^[-+]?\d+,\d+$/;
 const THOUSANDS = /^[-+]?[1-9]\d{0,2},\d{3}$/;
 const NUMBER = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
 
+// At horizon 0 the targets are estimated, and never read.
+export function columnsRead({ columns, targets, horizon }) {
+  return columns.filter((name) => horizon > 0 || !targets.includes(name));
+}
+
 // The last `lookback` rows. A header picks the columns by name; without one, dates before them are skipped.
-export function readHistory(text, { columns, lookback }) {
+export function readHistory(text, model) {
+  const columns = columnsRead(model);
+  const { lookback } = model;
   const separator = ["\t", ";", ","].find((mark) => text.includes(mark)) ?? /\s+/;
   const split = (line) => line.replace(/^ +| +$/g, "").split(separator);
   let rows = text
@@ -39,9 +46,11 @@ export function readHistory(text, { columns, lookback }) {
       const expected = `one number for each of ${columns.join(", ")}`;
       throw new Error(`Line ${line}: expected ${expected}. Received: ${cells.join(" | ")}`);
     }
-    return values.map((value) => (value ? Number(value) : NaN));
+    return model.columns.map((name) => Number(values[columns.indexOf(name)] || NaN));
   });
 }
+
+export const short = (value) => `${Number(value.toPrecision(4))}`;
 
 function shape(tag, attributes, ...children) {
   const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -60,7 +69,6 @@ export function plot(history, forecast, lower, upper) {
   const y = (value) => MARGIN.other + ((high - value) / (high - low || 1)) * (HEIGHT - 2 * MARGIN.other);
   const points = (values, from) => values.map((value, i) => `${x(from + i)},${y(value)}`);
   const ahead = (values) => points([past[now], ...values], now);
-  const short = (value) => `${Number(value.toPrecision(4))}`;
   const label = (value) => shape("text", { x: MARGIN.left - 8, y: y(value) + 4, "text-anchor": "end" }, short(value));
   return shape(
     "svg",

@@ -1,5 +1,5 @@
 // A form for each served model. Whatever comes from a user or a model is added as text, never as markup.
-import { plot, readHistory } from "./forecast.js";
+import { columnsRead, plot, readHistory, short } from "./forecast.js";
 
 const SHOWN_CLASSES = 10;
 
@@ -51,6 +51,9 @@ function forecasts(answer, history, model) {
   return model.targets.map((target, t) => {
     const past = history.map((row) => row[model.columns.indexOf(target)]);
     const [forecast, lower, upper] = ["forecast", "lower", "upper"].map((key) => answer[key].map((row) => row[t]));
+    if (model.horizon === 0) {
+      return element("div", {}, `${target}: ${short(forecast[0])} (${short(lower[0])} to ${short(upper[0])})`);
+    }
     return element("figure", {}, element("figcaption", {}, target), plot(past, forecast, lower, upper));
   });
 }
@@ -63,7 +66,7 @@ const VIEWS = new Map([
   [
     "forecast",
     {
-      prompt: (model) => `At least ${model.lookback} rows, oldest first, of: ${model.columns.join(", ")}`,
+      prompt: (model) => `At least ${model.lookback} rows, oldest first, of: ${columnsRead(model).join(", ")}`,
       read: readHistory,
       show: forecasts,
     },

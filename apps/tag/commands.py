@@ -9,8 +9,15 @@ import click
 from recurra.apps import console
 from recurra.apps import tag as app
 from recurra.apps.compare import compare as compare_cells
-from recurra.apps.formats import format_conllu, is_conllu, read_texts, retag_conllu
-from recurra.apps.predictor import reporting_skipped
+from recurra.apps.formats import (
+    conllu_words,
+    format_conllu,
+    is_conllu,
+    read_texts,
+    reporting_skipped,
+    retag_conllu,
+)
+from recurra.apps.predictor import alongside
 
 column_option = click.option(
     "--column", metavar="NAME", help="Where the tags are: upos, xpos, feats or a column."
@@ -61,8 +68,8 @@ def predict(model: str, file: str, text: str | None, encoding: str, as_json: boo
     tagger = app.load(model)
     if is_conllu(file, encoding):
         if as_json:
-            for _ in retag_conllu(file, functools.partial(_print_tagged, tagger), tagger.column, encoding):
-                pass
+            for tokens, tags in alongside(conllu_words(file, encoding), tagger.stream_tags):
+                console.print_json({"tokens": tokens, "tags": tags})
         else:
             sys.stdout.buffer.writelines(retag_conllu(file, tagger.tag_tokens, tagger.column, encoding))
         return
@@ -73,13 +80,6 @@ def predict(model: str, file: str, text: str | None, encoding: str, as_json: boo
         else:
             spans = list(zip(answer["start"], answer["end"], strict=True))
             sys.stdout.write(format_conllu(answer["text"], spans, answer["tags"], tagger.column, number))
-
-
-def _print_tagged(tagger: app.Tagger, sentences: list[list[str]]) -> list[list[str]]:
-    tagged = tagger.tag_tokens(sentences)
-    for tokens, tags in zip(sentences, tagged, strict=True):
-        console.print_json({"tokens": tokens, "tags": tags})
-    return tagged
 
 
 @tag.command()

@@ -13,7 +13,7 @@ from recurra.apps.tag.words import WordEncoder
 from recurra.apps.text import pad
 from recurra.apps.text.splitting import count_rows
 from recurra.layers import CRF, span_constraints
-from recurra.layers.engine.primitives import flatten, spread
+from recurra.layers.engine.flat import flatten, spread
 from recurra.layers.typing import Tensor
 
 

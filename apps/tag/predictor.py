@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from recurra.apps.formats import Source, TaggedSentence, evaluation_source, read_tagged
-from recurra.apps.predictor import TextPredictor, alongside, reporting_skipped
+from recurra.apps.formats import Source, TaggedSentence, evaluation_source, read_tagged, reporting_skipped
+from recurra.apps.predictor import TextPredictor, alongside
 from recurra.apps.tag.scores import Scores
 
 
@@ -22,9 +22,10 @@ class Tagger(TextPredictor):
 
     def tag_tokens(self, sentences: Iterable[Sequence[str]]) -> list[list[str]]:
         """The tags of sentences that are split already."""
-        return list(self._tags(sentences))
+        return list(self.stream_tags(sentences))
 
-    def _tags(self, sentences: Iterable[Sequence[str]]) -> Iterator[list[str]]:
+    def stream_tags(self, sentences: Iterable[Sequence[str]]) -> Iterator[list[str]]:
+        """`tag_tokens`, in constant memory."""
         texts = ("\t".join(token.replace("\t", " ") or " " for token in tokens) for tokens in sentences)
         return (row["tags"] for row in self.export.map_texts("pretokenized", texts, ["tags", "length"]))
 
@@ -38,7 +39,7 @@ class Tagger(TextPredictor):
 
     def score(self, sentences: Iterable[TaggedSentence]) -> Scores:
         scores = Scores(self.export.metadata["words"], self.export.metadata["spans"])
-        tagged = alongside(sentences, lambda ahead: self._tags(s.tokens for s in ahead))
+        tagged = alongside(sentences, lambda ahead: self.stream_tags(s.tokens for s in ahead))
         for (sentence, tags), raw in alongside(tagged, lambda ahead: self.stream(s.text for s, _ in ahead)):
             scores.add(sentence, tags)
             scores.add_raw(sentence, raw)

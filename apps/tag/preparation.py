@@ -16,7 +16,7 @@ from recurra.apps.tag.spans import marks_spans, well_formed
 from recurra.apps.tag.task import TagTask
 from recurra.apps.tag.typography import as_typed
 from recurra.apps.text import normalise
-from recurra.apps.training.pipeline import continued, earlier_model, model_shape, read_train_and_dev
+from recurra.apps.training.preparation import continued, earlier_model, model_shape, read_train_and_dev
 from recurra.apps.training.settings import Settings
 from recurra.apps.training.store import ExampleStore
 
@@ -30,20 +30,22 @@ def prepare(settings: Settings, data: Source, dev: Source | None, column: str | 
     earlier = earlier_model(settings, TagModel, one_way=one_way)
     column = column or (earlier.config["column"] if earlier else "upos")
     options: dict[str, Any] = {"column": column, "encoding": settings.encoding}
-    train, dev_examples = read_train_and_dev(
+    train, dev_examples, _ = read_train_and_dev(
         lambda source, skipped, _: read_tagged(source, skipped=skipped, **options),
         data,
         dev,
         key=lambda s: s.tokens,
+        size=_words,
     )
     known = earlier.config["tags"] if earlier else []
     found = {tag for sentence in train for tag in sentence.tags} | set(known)
     spans = marks_spans(found)
     if spans:
         marks_ends = any(tag[0] in "ES" for tag in found)
-        train = train.map(lambda chunk: (s._replace(tags=well_formed(s.tags, marks_ends)) for s in chunk))
+        train = train.map(
+            lambda chunk: (s._replace(tags=well_formed(s.tags, marks_ends)) for s in chunk), _words
+        )
         found = {tag for sentence in train for tag in sentence.tags} | {"O"}
-    train = train.map(lambda chunk: chunk, size=lambda sentence: len(sentence.tokens))
     tags = [*known, *sorted(found - set(known))]
     _check(tags, train)
 
@@ -59,6 +61,10 @@ def prepare(settings: Settings, data: Source, dev: Source | None, column: str | 
             settings, sample, {"tags": tags, "column": column, "spans": spans, "one_way": one_way}
         )
     return TagTask(model, train, dev_examples)
+
+
+def _words(sentence: TaggedSentence) -> int:
+    return len(sentence.tokens)
 
 
 def _check(tags: list[str], train: ExampleStore) -> None:

@@ -72,3 +72,8 @@ class Settings:
 def option_name(field: str) -> str:
     """How the command line spells a field of `Settings`."""
     return "--from" if field == "start_from" else "--" + field.replace("_", "-")
+
+
+def check_choice(setting: str, value: str | None, choices: tuple[str, ...]) -> None:
+    if value not in (None, *choices):
+        raise UserError(f"{option_name(setting)} must be one of {', '.join(choices)}. Got {value!r}.")

@@ -4,9 +4,10 @@ from typing import Any
 
 from recurra.apps.formats import Source
 from recurra.apps.startup import import_tensorflow
-from recurra.apps.training.settings import Settings
+from recurra.apps.training.settings import Settings, check_choice
 from recurra.apps.translate.predictor import Translator
 
+ATTENTIONS = ("multiplicative", "additive", "none")
 load = Translator.load
 
 
@@ -26,6 +27,7 @@ def train(
     `options` are `Settings`.
     """
     settings = Settings(**options)
+    check_choice("attention", attention, ATTENTIONS)
     import_tensorflow()
     from recurra.apps.training.pipeline import train_and_publish
     from recurra.apps.translate.preparation import prepare, read_corpus

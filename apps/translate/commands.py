@@ -8,8 +8,7 @@ import click
 from recurra.apps import console
 from recurra.apps import translate as app
 from recurra.apps.compare import compare as compare_cells
-from recurra.apps.formats import read_texts
-from recurra.apps.predictor import reporting_skipped
+from recurra.apps.formats import read_texts, reporting_skipped
 
 pair_options = console.together(
     click.argument("data", metavar="PAIRS | SOURCE"),
@@ -24,7 +23,7 @@ task_options = console.together(
     ),
     click.option(
         "--attention",
-        type=click.Choice(["multiplicative", "additive", "none"]),
+        type=click.Choice(app.ATTENTIONS, case_sensitive=False),
         help="[default: multiplicative]",
     ),
     console.pretrained_option,

@@ -6,16 +6,15 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from recurra import layers
 from recurra.apps.modelling.compiled import rowwise
 from recurra.apps.modelling.parts import ConfiguredModel, Dropout, Embedding, Linear
 from recurra.apps.modelling.sequences import SequenceLayer, last_states
 from recurra.apps.text import Subwords, normalise, pad
 from recurra.apps.translate.sentences import join_sentences, split_sentences
-from recurra.layers import AdditiveAttention, MultiplicativeAttention, decode
-from recurra.layers.engine.primitives import flatten
+from recurra.layers.engine.flat import flatten
 from recurra.layers.typing import Tensor
 
-ATTENTIONS = {"multiplicative": MultiplicativeAttention, "additive": AdditiveAttention, "none": None}
 BEAM = 4
 
 
@@ -65,7 +64,7 @@ class TranslationModel(ConfiguredModel):
         self.decoders = [SequenceLayer(cell, width, two_way=False) for _ in depth]
         for layer in (*self.encoders, *self.decoders):
             layer.build((None, None, width))
-        kind = ATTENTIONS[config["attention"]]
+        kind = getattr(layers, config["attention"].title() + "Attention", None)
         self.attentions = [kind(width, 4 if width % 4 == 0 else 1) for _ in depth] if kind else []
         for attention in self.attentions:
             attention.build((None, None, width), (None, None, width))
@@ -159,7 +158,7 @@ class TranslationModel(ConfiguredModel):
 
         limits = tf.cast(tf.cast(lengths, tf.float32) * 2 * self.config["length_ratio"], tf.int32) + 10
         longest = tf.reduce_max(tf.concat([limits, [1]], 0))
-        best = decode(
+        best = layers.decode(
             step,
             tf.zeros_like(lengths),
             first,

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from recurra.apps.formats import Source, evaluation_source, read_pairs
-from recurra.apps.predictor import TextPredictor, reporting_skipped
+from recurra.apps.formats import Source, evaluation_source, read_pairs, reporting_skipped
+from recurra.apps.predictor import TextPredictor
 from recurra.apps.translate.scores import corpus_scores
 
 

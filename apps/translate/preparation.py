@@ -10,10 +10,10 @@ from recurra.apps.errors import UserError
 from recurra.apps.formats import Pair, Skipped, Source, read_pairs
 from recurra.apps.modelling.embeddings import narrowed
 from recurra.apps.text import END, Subwords
-from recurra.apps.training.pipeline import continued, earlier_model, model_shape, read_train_and_dev
+from recurra.apps.training.preparation import continued, earlier_model, model_shape, read_train_and_dev
 from recurra.apps.training.settings import Settings
 from recurra.apps.training.store import ExampleStore
-from recurra.apps.translate.model import ATTENTIONS, TranslationModel
+from recurra.apps.translate.model import TranslationModel
 from recurra.apps.translate.task import TranslateTask
 
 MOST_PIECES = 250  # on either side of a training pair
@@ -32,14 +32,12 @@ def read_corpus(
         options: dict[str, Any] = columns | {"encoding": settings.encoding}
         return read_pairs(source, dev_target if is_dev else target, skipped=skipped, **options)
 
-    return read_train_and_dev(read, data, dev, key=lambda pair: pair.source.casefold().split())
+    return read_train_and_dev(read, data, dev, key=lambda pair: pair.source.casefold().split())[:2]
 
 
 def prepare(
     settings: Settings, attention: str | None, pairs: ExampleStore, dev: ExampleStore
 ) -> TranslateTask:
-    if attention not in (None, *ATTENTIONS):
-        raise UserError(f"--attention must be one of {', '.join(ATTENTIONS)}. Got {attention!r}.")
     if settings.units and settings.units % 2:
         raise UserError(
             f"--units must be even, as the encoder's two directions share it. Got {settings.units}."

@@ -1,11 +1,9 @@
 """IndRNN: each unit sees only its own past."""
 
-from typing import Any
-
 import keras
-from keras import ops
 
 from recurra.layers.cells.base import Cell
+from recurra.layers.constraints import MaxAbs
 from recurra.layers.recurrent import CellLayer
 from recurra.layers.typing import State, Tensor, Weights
 
@@ -49,17 +47,3 @@ class IndRNN(CellLayer):
     """`IndRNNCell` over sequences."""
 
     cell_class = IndRNNCell
-
-
-@keras.saving.register_keras_serializable("recurra")
-class MaxAbs(keras.constraints.Constraint):
-    """Clips each weight to [-bound, bound]."""
-
-    def __init__(self, bound: float) -> None:
-        self.bound = bound
-
-    def __call__(self, weights: Tensor) -> Tensor:
-        return ops.clip(weights, -self.bound, self.bound)
-
-    def get_config(self) -> dict[str, Any]:
-        return {"bound": self.bound}

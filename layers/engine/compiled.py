@@ -11,9 +11,9 @@ from tensorflow.python.ops import list_ops
 
 from recurra.layers.engine import portable
 from recurra.layers.engine.chunk import Chunk, Tensors
+from recurra.layers.engine.flat import flatten
 from recurra.layers.engine.job import Job, Result
 from recurra.layers.engine.lanes import Layout, Packing
-from recurra.layers.engine.primitives import flatten
 from recurra.layers.engine.shard import Shard, Slots
 from recurra.layers.engine.step_graph import StepGraph
 from recurra.layers.typing import Tensor, Weights

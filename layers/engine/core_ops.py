@@ -20,7 +20,9 @@ def scan(job: Job, shards: int) -> Result:
     batch = tf.shape(job.batch_like)[0]
 
     def halves() -> Result:
-        tokens = tf.math.count_nonzero(job.mask[: batch // 2], dtype=tf.int32) if job.is_flat else batch // 2
+        tokens = (
+            tf.math.count_nonzero(job.batch_like[: batch // 2], dtype=tf.int32) if job.is_flat else batch // 2
+        )
         parts = (
             _rows(job, slice(None, batch // 2), slice(None, tokens)),
             _rows(job, slice(batch // 2, None), slice(tokens, None)),

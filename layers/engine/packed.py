@@ -8,8 +8,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from recurra.layers.engine.flat import true_places
 from recurra.layers.engine.job import Job, Result
-from recurra.layers.engine.primitives import true_places
 from recurra.layers.typing import Tensor
 
 

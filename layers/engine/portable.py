@@ -41,5 +41,7 @@ def scan(job: Job, unroll: bool = False) -> Result:
 
 
 def _scan_flat(job: Job, unroll: bool) -> Result:
-    outputs, state = scan(dataclasses.replace(job, inputs=primitives.spread(job.inputs, job.mask)), unroll)
-    return primitives.flatten(outputs, job.mask) if job.all_outputs else outputs, state
+    from recurra.layers.engine import flat  # it needs TensorFlow, as the apps that use it do
+
+    outputs, state = scan(dataclasses.replace(job, inputs=flat.spread(job.inputs, job.mask)), unroll)
+    return flat.flatten(outputs, job.mask) if job.all_outputs else outputs, state

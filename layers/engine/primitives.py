@@ -27,7 +27,9 @@ def take_rows(table: Tensor, rows: Tensor) -> Tensor:
     return ops.take(table, rows, axis=0)
 
 
-def put_rows(table: Tensor, rows: Tensor, values: Tensor, add: bool = False, differentiable: bool = True) -> Tensor:
+def put_rows(
+    table: Tensor, rows: Tensor, values: Tensor, add: bool = False, differentiable: bool = True
+) -> Tensor:
     """Sets `table[rows]`, or adds to it."""
     if not differentiable and keras.backend.backend() == "tensorflow" and has_dynamic_shapes():
         import tensorflow as tf
@@ -36,27 +38,6 @@ def put_rows(table: Tensor, rows: Tensor, values: Tensor, add: bool = False, dif
             # A scatter copies the whole table. These reuse it, if nothing else holds it.
             return (tf.raw_ops.InplaceAdd if add else tf.raw_ops.InplaceUpdate)(x=table, i=rows, v=values)
     return ops.scatter_update(table, ops.expand_dims(rows, 1), values, "add" if add else None)
-
-
-def true_places(mask: Tensor) -> Tensor:
-    """The places in the flattened `mask` where it holds. TensorFlow only."""
-    import tensorflow as tf
-
-    return tf.reshape(tf.where(tf.reshape(mask, [-1])), [-1])
-
-
-def spread(flat: Tensor, mask: Tensor) -> Tensor:
-    """[tokens, ...] to [batch, steps, ...], with zeros where `mask` is false. TensorFlow only."""
-    import tensorflow as tf
-
-    return tf.scatter_nd(tf.where(mask), flat, [*tf.unstack(tf.shape(mask, tf.int64)), *flat.shape[1:]])
-
-
-def flatten(padded: Tensor, mask: Tensor) -> Tensor:
-    """The reverse of `spread`."""
-    import tensorflow as tf
-
-    return tf.gather_nd(padded, tf.where(mask))
 
 
 def pull_back(function: Callable[..., Any], arguments: tuple[Any, ...], upstream: Any) -> Any:

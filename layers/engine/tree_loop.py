@@ -70,7 +70,10 @@ def _forward(
             )
         ]
         states = combine(level, gates, rest)
-        tables = [put_rows(table, level.nodes, state, differentiable=not logs) for table, state in zip(tables, states, strict=True)]
+        tables = [
+            put_rows(table, level.nodes, state, differentiable=not logs)
+            for table, state in zip(tables, states, strict=True)
+        ]
         return index + 1, tables, _write(logs, index, level, gates)
 
     start = (ops.zeros((), "int32"), list(tables), logs)
@@ -96,7 +99,10 @@ def _backward(
         d_h = level.spread(ops.matmul(d_gates[0], transposed[0]))
         if len(matrices) > 1:
             d_h += ops.matmul(d_gates[1], transposed[1])
-        d_tables = [put_rows(t, level.sources, d, add=True, differentiable=False) for t, d in zip(d_tables, (d_h, *d_rest), strict=True)]
+        d_tables = [
+            put_rows(t, level.sources, d, add=True, differentiable=False)
+            for t, d in zip(d_tables, (d_h, *d_rest), strict=True)
+        ]
         return index - 1, d_tables, _write(logs, index, level, d_gates)
 
     d_tables = [ops.reshape(upstream, (-1, tables[0].shape[1])), *map(ops.zeros_like, tables[1:])]
@@ -131,7 +137,9 @@ def _read(logs: list[Any], index: Tensor, level: Level) -> list[Tensor]:
 
 def _write(logs: list[Any], index: Tensor, level: Level, gates: Tensors) -> list[Any]:
     parts = zip(logs, _rows(level), gates, strict=False)
-    return [put_rows(log, rows, new) if ops.is_tensor(log) else log.write(index, new) for log, rows, new in parts]
+    return [
+        put_rows(log, rows, new) if ops.is_tensor(log) else log.write(index, new) for log, rows, new in parts
+    ]
 
 
 def _rows(level: Level) -> tuple[Tensor, Tensor]:

@@ -213,3 +213,7 @@ def test_online_learning_finds_a_rule_and_holds_no_history(rule, horizon):
     assert len(forecaster.waiting) == horizon
     if horizon == 0:
         assert abs(forecaster.forecast([0, 1e6])[0, 0] - 100) < 20
+
+
+def test_a_calm_dev_spell_narrows_the_interval_half_way_and_a_rough_one_widens_it_fully():
+    assert calibration.settled_stretch(np.array([0.25, 3.0]), np.array([1.0, 1.0])).tolist() == [0.5, 3.0]

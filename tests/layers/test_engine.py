@@ -11,6 +11,7 @@ from keras import ops
 from references import assert_close, random_batch, randomised
 
 from recurra import layers
+from recurra.layers import engine
 from recurra.layers.engine.lanes import FRESH, LANE_COUNTS, LAST, LIVE, Packing
 
 X, MASK = random_batch()
@@ -76,6 +77,26 @@ def test_gradients_of_gradients(in_graph):
 
     fast = tf.function(penalty_gradients) if in_graph else penalty_gradients
     assert_close(fast(True), penalty_gradients(False), 1e-3)
+
+
+@pytest.mark.parametrize("backwards", [False, True])
+@pytest.mark.parametrize("route", ["compiled", "core ops", "portable"])
+def test_a_flat_batch_gives_what_a_padded_one_does(route, backwards):
+    x, mask = random_batch(rows=11, steps=9)
+    layer = layers.GRU(96, return_sequences=True, return_state=True, go_backwards=backwards)
+    layer.build(x.shape)
+
+    def results(inputs, select, unroll):
+        with tf.GradientTape() as tape:
+            tape.watch(inputs)
+            job = layer.job(inputs, None, tf.constant(mask), route == "compiled")
+            outputs, (state,) = engine.scan(job, training=route == "compiled", unroll=unroll)
+            loss = tf.reduce_sum(tf.sin(select(outputs))) + tf.reduce_sum(tf.cos(state))
+        d_inputs, *d_weights = map(tf.convert_to_tensor, tape.gradient(loss, [inputs, *layer.weights]))
+        return select(outputs), state, select(d_inputs), d_weights
+
+    flat = tf.function(results)(tf.constant(x[mask]), tf.identity, route == "portable")
+    assert_close(flat, results(tf.constant(x), lambda padded: padded[mask], True), 1e-3)
 
 
 def test_a_step_that_reads_a_variable_is_refused():

@@ -91,6 +91,8 @@ def models(tmp_path_factory):
     metadata = {"app": "forecast", "columns": ["wind", "<u>power</u>"], "targets": ["<u>power</u>"]}
     metadata |= {"lookback": 3, "horizon": 2, "data": "private.csv"}
     publish(root / "forecast", {"serving_default": endpoint}, metadata, lambda export: None)
+    estimate = Endpoint(lambda history: forecast(history[..., ::-1]), endpoint.inputs, endpoint.example)
+    publish(root / "now", {"serving_default": estimate}, metadata | {"horizon": 0}, lambda export: None)
     save_foreign(root / "foreign" / "7")
     return root
 

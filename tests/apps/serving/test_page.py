@@ -69,7 +69,13 @@ def test_any_other_model_takes_json_and_errors_are_shown(page):
         ("0 0\n1 2\n\n3 4\n5 6.5\n", "Forecast: 7.5, 8.5"),
         ("2024-01-01;1;2\n2024-01-02;3;4\n2024-01-03;5;6,5", "Forecast: 7.5, 8.5"),
         ("Readings\nday,<U>Power</U>,wind\n1,2,1\n2,4,3\n3,6.5,5", "Forecast: 7.5, 8.5"),
+        ("wind,<u>power</u>\n1,\n,4\n5,6.5", "Forecast: 7.5, 8.5"),
     ],
 )
 def test_pasted_numbers_are_plotted_or_the_fault_is_named(page, pasted, shown):
     assert shown in run(page, "forecast", pasted).text_content()
+
+
+@pytest.mark.parametrize("pasted", ["1\n2\n3", "day;Wind\n1;1\n2;\n3;3"])
+def test_an_estimate_at_horizon_zero_needs_no_target(page, pasted):
+    assert run(page, "now", pasted).inner_text() == "<u>power</u>: 4 (3 to 5)"

@@ -9,14 +9,15 @@ import numpy as np
 import pytest
 
 from recurra.apps.errors import UserError
-from recurra.apps.training import ExampleStore, Settings, split_dev
 from recurra.apps.training.batches import Batches
-from recurra.apps.training.store import fingerprint
+from recurra.apps.training.settings import Settings
+from recurra.apps.training.split import split_dev
+from recurra.apps.training.store import ExampleStore, fingerprint
 
 
 def test_the_command_line_can_import_these_without_tensorflow():
     code = (
-        "import sys; from recurra.apps.training import Settings, ExampleStore, split_dev, report\n"
+        "import sys; from recurra.apps.training import report, settings, split, store\n"
         "assert not {'tensorflow', 'keras'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -7,7 +7,8 @@ import pytest
 from toy_task import ToyModel
 
 from recurra.apps.errors import UserError
-from recurra.apps.training import copy_weights, earlier, load_earlier
+from recurra.apps.training import earlier
+from recurra.apps.training.earlier import copy_weights, load_earlier
 
 
 @pytest.fixture

@@ -13,7 +13,10 @@ import pytest
 from toy_task import RECIPE, ToyTask, signalling, toy_data, train
 
 from recurra.apps.errors import UserError
-from recurra.apps.training import Run, Settings, checkpoint, load_earlier, loop, state, weights
+from recurra.apps.training import checkpoint, loop, state, weights
+from recurra.apps.training.earlier import load_earlier
+from recurra.apps.training.run import Run
+from recurra.apps.training.settings import Settings
 
 
 def same_weights(one, other):

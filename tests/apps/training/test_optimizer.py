@@ -4,9 +4,9 @@ import pytest
 import tensorflow as tf
 from toy_task import ToyTask, toy_data
 
-from recurra.apps.training import Recipe
 from recurra.apps.training.optimizer import AdamW
 from recurra.apps.training.step import Step
+from recurra.apps.training.task import Recipe
 
 
 def test_matches_a_numpy_adamw_that_updates_only_touched_rows():

@@ -3,7 +3,7 @@ from html.parser import HTMLParser
 
 import numpy as np
 
-from recurra.apps.training import History
+from recurra.apps.training.history import History
 from recurra.apps.training.report import Heatmap, LineChart, Table, write_report
 
 HOSTILE = '"><script src=//x>{{7*7}}'

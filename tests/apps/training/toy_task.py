@@ -13,8 +13,14 @@ import tensorflow as tf
 
 from recurra.apps.errors import UserError
 from recurra.apps.serving.export import Endpoint, publish
-from recurra.apps.training import ExampleStore, Recipe, Run, Settings, fit, split_dev, state
+from recurra.apps.training import state
 from recurra.apps.training.earlier import MODEL_FILE, save_model
+from recurra.apps.training.loop import fit
+from recurra.apps.training.run import Run
+from recurra.apps.training.settings import Settings
+from recurra.apps.training.split import split_dev
+from recurra.apps.training.store import ExampleStore
+from recurra.apps.training.task import Recipe
 
 VOCABULARY = 40
 RECIPE = Recipe(epochs=4, learning_rate=0.05, batch_tokens=120, averaging=0.3)

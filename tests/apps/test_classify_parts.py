@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+from scipy.special import softmax
+
+from recurra.apps.classify.ngrams import NgramModel, choose_ngrams
+from recurra.apps.classify.pooling import Pooling
+from recurra.apps.text import normalise
+
+TEXTS = ["the cat sat", "the cat and the cat", "", "a", "猫 sat on the mat", "abab abab"]
+
+
+def ngrams_of(text):
+    words, spaced = ["<s>", *text.split(), "</s>"], f" {text} "
+    of_words = {*words[1:-1], *zip(words, words[1:], strict=False)}
+    return of_words, {spaced[i : i + n] for n in range(2, 6) for i in range(len(spaced) - n + 1)}
+
+
+def test_ngram_features_match_sets_of_strings():
+    options, keys, idf = choose_ngrams(TEXTS, 2, normalise)
+    model = NgramModel(2, **options)
+    model.fill(keys, idf)
+    matrix = model.matrix(TEXTS, normalise)
+
+    blocks = []
+    for sets in zip(*map(ngrams_of, TEXTS), strict=True):
+        present = np.array([[gram in found for gram in set().union(*sets)] for found in sets])
+        weighted = present * (np.log((1 + len(TEXTS)) / (1 + present.sum(axis=0))) + 1)
+        blocks.append(weighted / np.linalg.norm(weighted, axis=1, keepdims=True))
+    expected = np.hstack(blocks)
+    np.testing.assert_allclose((matrix @ matrix.T).toarray(), expected @ expected.T, atol=1e-5)
+
+    weights = np.random.default_rng(0).normal(size=model.kernel.shape)
+    model.kernel.assign(weights * model.idf.numpy()[:, None])
+    np.testing.assert_allclose(model(tf.constant(TEXTS)), matrix @ weights, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["max", "mean", "last", "attention"])
+def test_pooling_matches_numpy(kind):
+    lengths, pooling = np.array([3, 1, 4], "int32"), Pooling(kind, 6)
+    states = np.random.default_rng(0).normal(size=(8, 6)).astype("float32")
+    reference = {
+        "max": lambda rows: rows.max(axis=0),
+        "mean": lambda rows: rows.mean(axis=0),
+        "last": lambda rows: np.concatenate([rows[-1, :3], rows[0, 3:]]),
+        "attention": lambda rows: softmax(rows @ pooling.attention.kernel.numpy()[:, 0]) @ rows,
+    }[kind]
+    expected = [reference(rows) for rows in np.split(states, [3, 4])]
+    np.testing.assert_allclose(pooling(states, lengths), expected, atol=1e-5)
