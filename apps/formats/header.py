@@ -48,6 +48,9 @@ def find_header(rows: Sequence[list[str]], known: Collection[str]) -> tuple[int 
     last_named = start + 1 if first_figures is None else first_figures - 1
     named = [i for i in top if known_names(i) >= (1 if i <= max(start, last_named) else 2)]
     above_figures = range(start, first_figures or 0)
+    if first_figures == start > 0 and len(rows[start - 1]) > 1:
+        # pandas leaves its index unnamed, so a header may fill one cell alone, as a title does.
+        above_figures = range(start - 1, start)
     if candidates := [*named, *above_figures]:
         header = max(candidates, key=merit)
         return header, header + 1

@@ -145,7 +145,8 @@ def _on_grid(values: "np.ndarray", grid: "Grid", rows: _Rows, skipped: Skipped) 
     if len(differing) > max(2, 0.3 * len(values)):
         raise UserError(
             f"{rows.where(differing[0])} repeats a time with other values, as do {len(differing) - 1:,} more "
-            "rows. If the file holds several series, give each its own column or file."
+            "rows. If the file holds several series, give each its own column or file. "
+            "To take the rows as equal steps, use --time none."
         )
     for index in repeats:
         skipped.add("repeated time, averaged with the other row", rows.where(index))

@@ -91,6 +91,9 @@ class SeriesColumns:
         if _CLOCK.fullmatch(parts[1]):  # A spreadsheet's date comes with a midnight of its own.
             clock = parts[1] if ":" in parts[1] else parts[1].replace(".", ":")
             return f"{parts[0].removesuffix(' 00:00:00')} {clock}"
+        parts = [part.removesuffix(".0") for part in parts]
+        if fold(self.table.names[self._time_columns[1]]) == "quarter":
+            return f"{parts[0]}Q{parts[1].lstrip('Qq')}"
         date = "-".join(part.zfill(2) for part in parts[:3])
         return f"{date} {parts[3]:0>2}:{(parts[4:] or ['0'])[0]:0>2}" if parts[3:] else date
 
@@ -134,7 +137,7 @@ def _mostly(test: Callable[[str], object], cells: list[str]) -> bool:
 
 
 def _find_time_columns(table: Table, wanted: str | None) -> list[int]:
-    """One column; or a date's and a clock's; or those of year, month, day and so on; or none."""
+    """One column; or a date's and a clock's; or those of year, month, day and so on, or year and quarter; or none."""
     if wanted and wanted.lower() == "none":
         return []
     columns = range(len(table.names))
@@ -158,6 +161,8 @@ def _find_time_columns(table: Table, wanted: str | None) -> list[int]:
         if not (found := table.named([name])):
             break
         parts.append(found[0])
+    if len(parts) == 1:
+        parts += table.named(["quarter"])[:1]
     if len(parts) > 1:
         return parts
     return [column for column in named if _could_be_time(table.names[column], table.values(column))][:1]

@@ -191,3 +191,20 @@ def test_a_stream_answers_each_row_before_the_next_arrives(monkeypatch):
 def test_written_names_stay_text_in_a_spreadsheet():
     line = csv_line(["=1+1", "@a", "-b", 'x,"y"\rz', "-5", -2.5, np.float32(0.1), NAN])
     assert next(csv.reader(io.StringIO(line))) == ["'=1+1", "'@a", "'-b", 'x,"y"\rz', "-5", "-2.5", "0.1", ""]
+
+
+@pytest.mark.parametrize("title", ["", "Readings\n", ",Readings\n"])
+def test_a_header_with_an_unnamed_time_column_is_no_title(tmp_path, title):
+    (tmp_path / "a.csv").write_text(title + table(HOURS, header=",co2"))
+    series = read_series(tmp_path / "a.csv")
+    assert series.names == ["co2"]
+    assert_values(series, [0, 1, 2, NAN, 3])
+
+
+@pytest.mark.parametrize("form", ["{},{}", "{}.0,{}.0", "{},Q{}"])
+def test_a_year_and_a_quarter_make_one_time(tmp_path, form):
+    times = [form.format(*pair) for pair in [(2023, 3), (2023, 4), (2024, 1), (2024, 3)]]
+    (tmp_path / "a.csv").write_text(table(times, header="Year,Quarter,gdp"))
+    series = read_series(tmp_path / "a.csv")
+    assert series.names == ["gdp"] and series.next_times(1) == ["2024-10-01"]
+    assert_values(series, [0, 1, 2, NAN, 3])
