@@ -75,8 +75,10 @@ class TableReader:
         for number, _ in head[: start if header is None else header]:
             self.skipped.add("above the table", f"{name}, {unit} {number}")
         titles = [] if header is None else grid[header]
-        extents = Counter(map(_extent, grid[start:] if header is None else [titles]))
-        width = max(extents) if ignore_extra else extents.most_common(1)[0][0]
+        extents = Counter(map(_extent, grid[start:] or [titles]))
+        width = max(extents) if ignore_extra and header is None else extents.most_common(1)[0][0]
+        if header is not None:  # its last columns may have no names
+            width = max(_extent(titles), min(width, len(titles)))
         names = [title or str(number) for number, title in enumerate((titles + [""] * width)[:width], 1)]
 
         def fitted() -> Iterator[Row]:

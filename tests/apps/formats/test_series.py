@@ -208,3 +208,10 @@ def test_a_year_and_a_quarter_make_one_time(tmp_path, form):
     series = read_series(tmp_path / "a.csv")
     assert series.names == ["gdp"] and series.next_times(1) == ["2024-10-01"]
     assert_values(series, [0, 1, 2, NAN, 3])
+
+
+def test_a_last_column_may_be_unnamed(tmp_path):
+    (tmp_path / "a.csv").write_text("co2,\n" + "".join(f"{n},{time}\n" for n, time in enumerate(HOURS)))
+    series = read_series(tmp_path / "a.csv")
+    assert series.names == ["co2"]
+    assert_values(series, [0, 1, 2, NAN, 3])
