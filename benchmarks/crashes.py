@@ -16,7 +16,9 @@ from pathlib import Path
 import h5py
 import numpy as np
 from harness import print_table
-from scaling import CLASSIFY, write_examples, write_texts
+from scaling import write_examples, write_texts
+
+CLASSIFY = [sys.executable, "-m", "recurra.apps", "classify"]
 
 
 def run(*arguments):

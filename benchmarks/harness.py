@@ -27,6 +27,18 @@ def in_own_process(function, *arguments):
     return json.loads(done.stdout.splitlines()[-1])
 
 
+def run_recurra(*arguments):
+    """Runs the command line. Returns what it printed, its seconds, and its peak memory in GiB."""
+    start = time.perf_counter()
+    command = [sys.executable, "-m", "recurra.apps", *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"Failed: {' '.join(command)}")
+    return output, time.perf_counter() - start, usage.ru_maxrss / 2**20
+
+
 def median_seconds(run, seconds=0.5, least=3):
     """The median time of `run`, after one call to warm up."""
     run()

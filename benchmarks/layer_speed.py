@@ -109,6 +109,12 @@ def milliseconds(kind, cells, ragged, training, dtype):
     }
 
 
+def all_cells():
+    from recurra import layers
+
+    return sorted(name for name, layer in vars(layers).items() if hasattr(layer, "cell_class"))
+
+
 def matmul_peak():
     """Floating-point operations a second, on all cores."""
     import tensorflow as tf
@@ -126,10 +132,11 @@ def share_of_peak(cell, shape, ragged, training, ms, peak):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cell", nargs="+", default=["LSTM", "GRU", "JANET", "IndRNN", "PeepholeLSTM"])
+    parser.add_argument("--cell", nargs="+", help="by default, all")
     parser.add_argument("--inference", action="store_true")
     parser.add_argument("--bf16", action="store_true")
     options = parser.parse_args()
+    options.cell = options.cell or in_own_process(all_cells)
     training, peak = not options.inference, in_own_process(matmul_peak)
     print(f"float32 matmul peak: {peak / 1e9:.0f} GFLOP/s\n")
     summary = []
@@ -156,7 +163,15 @@ def main():
         for cell in options.cell:
             gains = np.divide(keras[cell], ours[cell])
             over_torch = f"{geometric_mean(np.divide(torch[cell], ours[cell])):.2f}x" if cell in torch else ""
-            summary.append((cell, kind, f"{geometric_mean(gains):.2f}x", f"{gains.min():.2f}x", over_torch))
+            summary.append(
+                (
+                    cell,
+                    kind,
+                    f"{geometric_mean(gains):.2f}x",
+                    f"{gains.min():.2f}x at {SHAPES[gains.argmin()]}",
+                    over_torch,
+                )
+            )
     print_table(["cell", "batches", "against Keras", "worst shape", "against PyTorch"], sorted(summary))
 
 

@@ -5,15 +5,11 @@ python benchmarks/quality.py [CORPUS ...] [--seeds N] [--out DIR] [any option of
 
 import argparse
 import json
-import os
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
-from harness import DATA, print_table
+from harness import DATA, print_table, run_recurra
 
 FIGURES = {
     "classify": ["accuracy", "macro_f1", "calibration_error"],
@@ -36,18 +32,6 @@ CORPORA = {  # app, the files of a split, and whether there is a dev split
 }
 
 
-def recurra(*arguments):
-    """Returns what the command printed, its seconds, and its peak memory in GiB."""
-    start = time.perf_counter()
-    command = [sys.executable, "-m", "recurra.apps", *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"Failed: {' '.join(command)}")
-    return output, time.perf_counter() - start, usage.ru_maxrss / 2**20
-
-
 def measure(corpus, data, out, seed, options):
     app, patterns, has_dev = CORPORA[corpus]
 
@@ -55,8 +39,10 @@ def measure(corpus, data, out, seed, options):
         return [next((data / corpus).glob(pattern.format(split))) for pattern in patterns]
 
     dev = [part for file in files("dev") for part in ("--dev", file)] if has_dev else []
-    _, seconds, memory = recurra(app, "train", *files("train"), *dev, "--out", out, "--seed", seed, *options)
-    figures = json.loads(recurra(app, "evaluate", out, *files("test"), "--json")[0])
+    _, seconds, memory = run_recurra(
+        app, "train", *files("train"), *dev, "--out", out, "--seed", seed, *options
+    )
+    figures = json.loads(run_recurra(app, "evaluate", out, *files("test"), "--json")[0])
     scale = 1 if app == "translate" else 100
     return {name: scale * figures[name] for name in FIGURES[app] if name in figures} | {
         "seconds": seconds,

@@ -1,17 +1,12 @@
 """Time and peak memory of `classify` at 1x and 10x the rows, on generated text that is sorted by label."""
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
-from harness import print_table
+from harness import print_table, run_recurra
 
-CLASSIFY = [sys.executable, "-m", "recurra.apps", "classify"]
 LABELS = [f"topic-{letter}" for letter in "abcdefgh"]
 
 
@@ -42,19 +37,6 @@ def write_texts(path, rows):
     return labels
 
 
-def measure(arguments, output):
-    """Runs the app, and returns its seconds and peak MiB."""
-    with output.open("w") as stdout, tempfile.TemporaryFile("w+") as stderr:
-        start = time.perf_counter()
-        process = subprocess.Popen([*CLASSIFY, *map(str, arguments)], stdout=stdout, stderr=stderr)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.perf_counter() - start, status
-        if status:
-            stderr.seek(0)
-            sys.exit(stderr.read())
-    return seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=30_000, help="in the smaller run")
@@ -63,17 +45,16 @@ def main():
     table, figures = [], []
     for rows in (options.rows, 10 * options.rows):
         with tempfile.TemporaryDirectory() as folder:
-            data, texts, out, printed = (Path(folder, name) for name in ("a.csv", "b.txt", "out", "printed"))
+            data, texts, out = (Path(folder, name) for name in ("a.csv", "b.txt", "out"))
             write_examples(data, rows)
             labels = write_texts(texts, rows)
-            training = measure(["train", data, "--out", out, "--epochs", options.epochs], printed)
-            predicting = measure(["predict", out, texts], printed)
-            with printed.open() as lines:
-                accuracy = np.mean([label in line for label, line in zip(labels, lines, strict=True)])
+            _, *training = run_recurra("classify", "train", data, "--out", out, "--epochs", options.epochs)
+            printed, *predicting = run_recurra("classify", "predict", out, texts)
+            accuracy = np.mean([a in b for a, b in zip(labels, printed.splitlines(), strict=True)])
         figures.append([*training, *predicting])
-        table.append([f"{rows:,}", *(f"{figure:,.0f}" for figure in figures[-1]), f"{100 * accuracy:.1f}"])
+        table.append([f"{rows:,}", *(f"{figure:,.2f}" for figure in figures[-1]), f"{100 * accuracy:.1f}"])
     table.append(["ratio", *(f"{large / small:.2f}" for small, large in zip(*figures, strict=True)), ""])
-    print_table(["rows", "train s", "train MiB", "predict s", "predict MiB", "accuracy"], table)
+    print_table(["rows", "train s", "train GiB", "predict s", "predict GiB", "accuracy"], table)
 
 
 if __name__ == "__main__":

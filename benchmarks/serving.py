@@ -76,6 +76,9 @@ def time_session(model, data, batch_size, batches):
 
 
 def serve_ours(model, port):
+    from recurra.apps.startup import import_tensorflow
+
+    import_tensorflow()
     from recurra.apps.serving.server import serve
 
     with tempfile.TemporaryDirectory() as root:

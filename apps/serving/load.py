@@ -106,6 +106,9 @@ class Export:
         try:
             for window in _windows(texts):
                 batches = group_by_length([len(text) for text in window])
+                if len(batches) == 1 and not pending:  # starting a thread takes as long as a short answer
+                    yield from answer(window)
+                    continue
                 pending.append([(rows, pool.submit(answer, [window[i] for i in rows])) for rows in batches])
                 if len(pending) > 1:
                     yield from _in_order(pending.popleft())
