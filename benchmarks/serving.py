@@ -1,6 +1,8 @@
-"""Times `classify` exports against stock Keras models of the same sizes, in a session and over HTTP.
+"""Times a `classify` export against a stock Keras model of the same sizes, in a session and over HTTP.
 
-Give one model for each cell to compare; the first is also served. The texts are banking77's test set.
+python benchmarks/serving.py DIR [--every-cell]        (the `--out` folder of a run)
+
+The texts are banking77's test set. `--every-cell` times the session alone, with each cell in the model's place.
 """
 
 import argparse
@@ -13,12 +15,14 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 import psutil
 from harness import DATA, in_own_process, median_seconds, print_table
 from serving_clients import CLIENTS, send_requests
 
 SIGNATURE = "serving_default"
 ROUNDS = 3
+REQUESTS = {"one sentence": (1, 200), "64 sentences": (64, 20)}  # texts in each, and how many
 
 
 def read_texts(data, split):
@@ -32,14 +36,12 @@ def stock_layer(cell, units):
     """Keras's own layer where it has one, or else its generic loop over the cell."""
     import keras
 
-    import recurra.layers
+    from recurra.apps.modelling.sequences import layer_class
 
-    name = cell.removeprefix("keras-").replace("-", "").replace("_", "")
-    if name in ("lstm", "gru"):
-        return getattr(keras.layers, name.upper())(units, return_sequences=True)
-    names = {key.lower(): value for key, value in vars(recurra.layers).items()}
-    cell_class = names.get(f"{name}cell") or names[f"{name}lstmcell"]
-    return keras.layers.RNN(cell_class(units), return_sequences=True)
+    if cell in ("lstm", "gru"):
+        cell = f"keras-{cell}"
+    layer = layer_class(cell)(units, return_sequences=True)
+    return layer if cell.startswith("keras-") else keras.layers.RNN(layer.cell, return_sequences=True)
 
 
 def export_stock(model, folder, data):
@@ -66,13 +68,45 @@ def export_stock(model, folder, data):
     return f"{settings['cell']}, {settings['layers']} x {settings['units']}"
 
 
-def time_session(model, data, batch_size, batches):
-    """Seconds a batch, over that many batches of sentences as they come."""
+def export_with_cell(model, folder, cell):
+    """Publishes `model` with another cell, untrained: the time does not depend on the weights."""
+    from recurra.apps.classify.sequence_model import SequenceClassifier
+    from recurra.apps.serving.export import publish
+    from recurra.apps.serving.load import Export
+    from recurra.apps.training.earlier import load_earlier
+    from recurra.apps.training.exports import text_endpoint
+
+    trained, metadata = load_earlier(model, SequenceClassifier), Export(model).metadata
+    other = SequenceClassifier(trained.config | {"cell": cell})
+    other.ngrams.set_weights(trained.ngrams.get_weights())
+    metadata["settings"]["cell"] = cell
+    return publish(Path(folder), {SIGNATURE: text_endpoint(other.call)}, metadata, lambda export: None)
+
+
+def export_pairs(model, scratch, data, every_cell):
+    """Names, each with a stock export and ours."""
+    from recurra.apps.modelling.cells import STOCK_CELLS, cell_names
+
+    cells = [cell for cell in cell_names() if cell not in STOCK_CELLS]
+    ours = [export_with_cell(model, f"{scratch}/{cell}", cell) for cell in cells] if every_cell else [model]
+    stocks = [f"{scratch}/stock-{i}" for i in range(len(ours))]
+    return [(export_stock(a, b, data), b, str(a)) for a, b in zip(ours, stocks, strict=True)]
+
+
+def time_session(model, data):
+    """Seconds a request, for each of `REQUESTS`, with sentences as they come."""
+    from recurra.apps.startup import import_tensorflow
+
+    import_tensorflow()
     from recurra.apps.serving.load import Export
 
     export, texts = Export(model), read_texts(data, "test")
-    requests = [texts[i * batch_size : (i + 1) * batch_size] for i in range(batches)]
-    return median_seconds(lambda: [export.run(SIGNATURE, text=request) for request in requests]) / batches
+
+    def seconds(size, count):
+        requests = [texts[i * size : (i + 1) * size] for i in range(count)]
+        return median_seconds(lambda: [export.run(SIGNATURE, text=request) for request in requests]) / count
+
+    return [seconds(*sizes) for sizes in REQUESTS.values()]
 
 
 def serve_ours(model, port):
@@ -129,21 +163,14 @@ def running(serve, model):
         process.join()
 
 
-def session_rows(name, ours, stock, data, quick):
-    for label, sizes in (
-        ("one sentence", (1, 20 if quick else 200)),
-        ("ragged 64", (64, 2 if quick else 20)),
-    ):
-        rounds = [
-            [in_own_process(time_session, model, data, *sizes) for model in (stock, ours)]
-            for _ in range(1 if quick else ROUNDS)
-        ]
-        theirs, mine = map(min, zip(*rounds, strict=True))
-        yield name, label, f"{1000 * theirs:.2f}", f"{1000 * mine:.2f}", f"{theirs / mine:.2f}x"
+def session_row(name, stock, ours, data, rounds):
+    times = [[in_own_process(time_session, model, data) for model in (stock, ours)] for _ in range(rounds)]
+    pairs = 1000 * np.min(times, axis=0).T
+    return name, *(f"{theirs:.2f} / {mine:.2f} ms, {theirs / mine:.2f}x" for theirs, mine in pairs)
 
 
-def print_http(ours, stock, texts, quick):
-    count, results, memory = 200 if quick else 10_000, {}, []
+def print_http(ours, stock, texts):
+    count, results, memory = 10_000, {}, []
     with running(serve_stock, stock) as (port, _):
         for name, path in (("stock, FastAPI `def`", "/def"), ("stock, FastAPI `async def`", "/async")):
             send_requests(port, path, texts, count // 10)
@@ -168,17 +195,18 @@ def print_http(ours, stock, texts, quick):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="+", metavar="CLASSIFY_MODEL")
+    parser.add_argument("model")
     parser.add_argument("--data", default=str(DATA))
-    parser.add_argument("--quick", action="store_true", help="only show that the script works")
+    parser.add_argument("--every-cell", action="store_true")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        stocks, rows = [f"{scratch}/{i}" for i in range(len(arguments.models))], []
-        for ours, stock in zip(arguments.models, stocks, strict=True):
-            name = in_own_process(export_stock, ours, stock, arguments.data)
-            rows += session_rows(name, ours, stock, arguments.data, arguments.quick)
-        print_table(["model", "request", "stock ms", "ours ms", "speed-up"], rows)
-        print_http(arguments.models[0], stocks[0], read_texts(arguments.data, "test"), arguments.quick)
+        pairs = in_own_process(export_pairs, arguments.model, scratch, arguments.data, arguments.every_cell)
+        rounds = 1 if arguments.every_cell else ROUNDS
+        print_table(
+            ["stock / ours", *REQUESTS], [session_row(*pair, arguments.data, rounds) for pair in pairs]
+        )
+        if not arguments.every_cell:
+            print_http(arguments.model, pairs[0][1], read_texts(arguments.data, "test"))
 
 
 if __name__ == "__main__":
