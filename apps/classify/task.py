@@ -12,9 +12,9 @@ from recurra.apps.formats import LabelledText
 from recurra.apps.metrics import ratio
 from recurra.apps.serving.export import Endpoint
 from recurra.apps.serving.load import Export, group_by_length
+from recurra.apps.training.charts import Heatmap, Table
 from recurra.apps.training.exports import CHECKED_EXAMPLES, expect_same, text_endpoint
 from recurra.apps.training.preparation import Corpus
-from recurra.apps.training.report import Heatmap, Table
 from recurra.apps.training.store import ExampleStore
 from recurra.apps.training.task import Recipe
 

@@ -17,8 +17,8 @@ from recurra.apps.tag.scores import Scores
 from recurra.apps.tag.segmenter import letters_of
 from recurra.apps.tag.streaming import step_endpoints
 from recurra.apps.tag.typography import as_typed
+from recurra.apps.training.charts import Heatmap, Table
 from recurra.apps.training.exports import CHECKED_EXAMPLES, expect_same, text_endpoint
-from recurra.apps.training.report import Heatmap, Table
 from recurra.apps.training.store import ExampleStore
 from recurra.apps.training.task import Recipe
 from recurra.layers.engine.flat import spread

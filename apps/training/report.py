@@ -11,8 +11,6 @@ from recurra.apps.training.charts import Heatmap, LineChart, Table, as_text, is_
 from recurra.apps.training.files import replacing
 from recurra.apps.training.history import History
 
-__all__ = ["Heatmap", "LineChart", "Table", "write_report"]
-
 
 def write_report(
     path: str | Path,

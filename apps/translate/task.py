@@ -12,8 +12,8 @@ from recurra.apps.modelling.batching import filling_batch, padded
 from recurra.apps.serving.export import Endpoint
 from recurra.apps.serving.load import Export, group_by_length
 from recurra.apps.text import PADDING
+from recurra.apps.training.charts import Heatmap, Table
 from recurra.apps.training.exports import CHECKED_EXAMPLES, expect_same, text_endpoint
-from recurra.apps.training.report import Heatmap, Table
 from recurra.apps.training.store import ExampleStore
 from recurra.apps.training.task import Recipe
 from recurra.apps.translate.loss import smoothed_cross_entropy

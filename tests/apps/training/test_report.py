@@ -3,8 +3,9 @@ from html.parser import HTMLParser
 
 import numpy as np
 
+from recurra.apps.training.charts import Heatmap, LineChart, Table
 from recurra.apps.training.history import History
-from recurra.apps.training.report import Heatmap, LineChart, Table, write_report
+from recurra.apps.training.report import write_report
 
 HOSTILE = '"><script src=//x>{{7*7}}'
 
