@@ -7,7 +7,7 @@ import keras
 from keras import ops
 
 from recurra.layers.cells.gru import GRUCell
-from recurra.layers.engine.primitives import take_rows
+from recurra.layers.engine.primitives import first_mask, take_rows
 from recurra.layers.typing import Shape, Tensor
 
 AGGREGATIONS = ("sum", "mean")
@@ -92,7 +92,7 @@ class GraphNetwork(keras.layers.Layer):
     def call(self, inputs: Sequence[Tensor], mask: Any = None, training: bool = False) -> Tensor:
         nodes, edges, *edge_features = inputs
         batch, size = ops.shape(nodes)[:2]
-        mask = mask[0] if isinstance(mask, list | tuple) else mask
+        mask = first_mask(mask)
         real = (
             ops.ones((batch * size, 1), "bool")
             if mask is None
@@ -113,10 +113,8 @@ class GraphNetwork(keras.layers.Layer):
             if self.aggregation == "mean":
                 received /= ops.cast(degree, h.dtype)
             h, state = self.cell(received, state, training=training)
-        for reset in (
-            "reset_dropout_mask",
-            "reset_recurrent_dropout_mask",
-        ):  # a cell keeps them between steps
+        # A cell keeps its dropout masks between steps.
+        for reset in ("reset_dropout_mask", "reset_recurrent_dropout_mask"):
             getattr(self.cell, reset, lambda: None)()
 
         outputs = h if self.return_sequences else self.gate(h) * self.readout(h)
@@ -127,8 +125,7 @@ class GraphNetwork(keras.layers.Layer):
         return ops.sum(outputs, axis=1) / (ops.cast(count, h.dtype) if self.aggregation == "mean" else 1)
 
     def compute_mask(self, inputs: Sequence[Tensor], previous_mask: Any) -> Tensor | None:
-        mask = previous_mask[0] if isinstance(previous_mask, list | tuple) else previous_mask
-        return mask if self.return_sequences else None
+        return first_mask(previous_mask) if self.return_sequences else None
 
     def compute_output_shape(self, input_shape: Sequence[Shape]) -> Shape:
         return (*input_shape[0][: 2 if self.return_sequences else 1], self.units)

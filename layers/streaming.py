@@ -11,6 +11,7 @@ import numpy as np
 from keras import ops
 
 from recurra.layers.cells.base import Cell
+from recurra.layers.engine.job import where_rows
 from recurra.layers.recurrent import Recurrent
 from recurra.layers.typing import Tensor
 
@@ -111,15 +112,16 @@ class _CarriedState:
         if origin:
             state = list(map(ops.add, state, origin))
         repeats = mask is not None and not layer.zero_output_for_mask
-        last = self._read(batch, (cell.output_size,), cell) if repeats else 0
+        last: Tensor = self._read(batch, (cell.output_size,), cell) if repeats else None
 
         outputs = []
         for t, inputs in enumerate(ops.unstack(sequences, axis=1)):
             output, stepped = cell(inputs, state, training=False)
             if mask is not None:
-                output = _where(mask[:, t], output, last)
-                stepped = [_where(mask[:, t], new, old) for new, old in zip(stepped, state, strict=True)]
-            state, last = stepped, output if repeats else 0
+                live = ops.cast(mask[:, t], "bool")
+                output = where_rows(live, output, last if repeats else ops.zeros_like(output))
+                stepped = [where_rows(live, new, old) for new, old in zip(stepped, state, strict=True)]
+            state, last = stepped, output
             outputs.append(output)
 
         kept = list(map(ops.subtract, state, origin)) if origin else list(state)
@@ -134,11 +136,6 @@ class _CarriedState:
             return ops.zeros((batch, *shape), cell.compute_dtype)
         start, self._column = self._column, self._column + math.prod(shape)
         return ops.cast(ops.reshape(self._state[:, start : self._column], (-1, *shape)), cell.compute_dtype)
-
-
-def _where(mask: Tensor, new: Tensor, old: Any) -> Tensor:
-    rows = ops.reshape(ops.cast(mask, "bool"), (-1, *[1] * (len(new.shape) - 1)))
-    return ops.where(rows, new, ops.cast(old, new.dtype))
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from recurra.layers.engine.primitives import take_rows
+from recurra.layers.engine.primitives import first_mask, take_rows
 from recurra.layers.engine.tree_loop import Tensors, run_levels
 from recurra.layers.engine.tree_schedule import Level, Schedule, unpadded
 from recurra.layers.typing import Shape, Tensor
@@ -71,7 +71,7 @@ class TreeLayer(keras.layers.Layer):
 
     def call(self, inputs: Tensors, mask: Any = None, training: bool = False) -> Tensor:
         features, links = inputs
-        mask = _node_mask(mask)
+        mask = first_mask(mask)
         mask = ops.ones(ops.shape(links)[:2], "bool") if mask is None else mask
         schedule = Schedule(links, mask, self.slots)
         flat = ops.reshape(features, (-1, features.shape[-1]))
@@ -87,7 +87,7 @@ class TreeLayer(keras.layers.Layer):
         return take_rows(table, take_rows(schedule.rows, schedule.roots))
 
     def compute_mask(self, inputs: Tensors, previous_mask: Any) -> Tensor | None:
-        mask = _node_mask(previous_mask)
+        mask = first_mask(previous_mask)
         if mask is None or not self.return_sequences:
             return None
         return mask if keras.backend.is_keras_tensor(mask) else unpadded(inputs[1], mask)
@@ -221,8 +221,3 @@ class TreeLSTM(TreeLayer):
 def _split_off_forget(gates: Tensor) -> list[Tensor]:
     i, f, g, o = ops.split(ops.convert_to_tensor(gates), 4, axis=-1)
     return [ops.concatenate([i, g, o], axis=-1), f]
-
-
-def _node_mask(mask: Any) -> Tensor | None:
-    """Keras gives one mask for each input. A caller may give just the one."""
-    return mask[0] if isinstance(mask, list | tuple) else mask

@@ -6,7 +6,7 @@ import numpy as np
 
 from recurra.apps.formats import Series
 
-HOUR, DAY = 3600, 86_400
+DAY = 86_400
 WEEK, YEAR = 7 * DAY, 365.25 * DAY
 LONGEST_CYCLE = 1500
 LEAST_CALENDAR_RISE = 0.05

@@ -35,11 +35,6 @@ class History:
         return self.score_epochs[-1]
 
     @property
-    def best_scores(self) -> dict[str, float]:
-        """The dev figures of the weights that were kept."""
-        return {name: values[self.best] for name, values in self.scores.items()}
-
-    @property
     def tokens_per_second(self) -> float:
         """The pace of the training steps after the first, which is mostly compilation."""
         return self.tokens * (1 - 1 / self.steps) / self.step_seconds if self.step_seconds else 0.0

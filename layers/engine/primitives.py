@@ -56,6 +56,11 @@ def pull_back(function: Callable[..., Any], arguments: tuple[Any, ...], upstream
     return tf.nest.map_structure(tf.convert_to_tensor, gradients)
 
 
+def first_mask(mask: Any) -> Tensor | None:
+    """Keras gives one mask for each input. A caller may give just the one."""
+    return mask[0] if isinstance(mask, list | tuple) else mask
+
+
 def transposed_mask(mask: Tensor) -> Tensor:
     """By way of floats, because oneDNN logs an error when it is asked to transpose booleans."""
     return ops.transpose(ops.where(mask, 1.0, 0.0)) > 0

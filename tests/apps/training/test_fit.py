@@ -36,10 +36,10 @@ def unbroken(tmp_path_factory):
 
 def test_learns_and_keeps_the_best_weights(unbroken):
     history = unbroken.history
-    assert history.best_scores["accuracy"] >= 0.9
+    assert history.scores["accuracy"][history.best] >= 0.9
     assert history.score_epochs == [1, 2, 3, 4] and history.tokens == 4 * toy_data()[0].sizes.sum()
     assert history.best == np.argmin(history.scores["loss"])
-    assert unbroken.task.score() == history.best_scores
+    assert unbroken.task.score() == {name: values[history.best] for name, values in history.scores.items()}
     assert same_weights(load_earlier(unbroken.out), unbroken.model)
     assert (unbroken.out / "run/train.log").read_text().count("dev: loss") == 4
 
