@@ -27,19 +27,6 @@ def take_rows(table: Tensor, rows: Tensor) -> Tensor:
     return ops.take(table, rows, axis=0)
 
 
-def put_rows(
-    table: Tensor, rows: Tensor, values: Tensor, add: bool = False, differentiable: bool = True
-) -> Tensor:
-    """Sets `table[rows]`, or adds to it."""
-    if not differentiable and keras.backend.backend() == "tensorflow" and has_dynamic_shapes():
-        import tensorflow as tf
-
-        if not tf.config.get_visible_devices("GPU"):  # where a row that is added to twice would be a race
-            # A scatter copies the whole table. These reuse it, if nothing else holds it.
-            return (tf.raw_ops.InplaceAdd if add else tf.raw_ops.InplaceUpdate)(x=table, i=rows, v=values)
-    return ops.scatter_update(table, ops.expand_dims(rows, 1), values, "add" if add else None)
-
-
 def pull_back(function: Callable[..., Any], arguments: tuple[Any, ...], upstream: Any) -> Any:
     """The gradients of nested `arguments`, given those of `function(*arguments)`. TensorFlow and JAX only."""
     if keras.backend.backend() == "jax":

@@ -11,7 +11,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from recurra.layers.engine.primitives import has_dynamic_shapes, pull_back, put_rows, take_rows
+from recurra.layers.engine.primitives import has_dynamic_shapes, pull_back, take_rows
 from recurra.layers.engine.tree_schedule import Level, Schedule
 from recurra.layers.typing import Tensor
 
@@ -70,10 +70,7 @@ def _forward(
             )
         ]
         states = combine(level, gates, rest)
-        tables = [
-            put_rows(table, level.nodes, state, differentiable=not logs)
-            for table, state in zip(tables, states, strict=True)
-        ]
+        tables = [_put(table, level.nodes, state) for table, state in zip(tables, states, strict=True)]
         return index + 1, tables, _write(logs, index, level, gates)
 
     start = (ops.zeros((), "int32"), list(tables), logs)
@@ -99,10 +96,7 @@ def _backward(
         d_h = level.spread(ops.matmul(d_gates[0], transposed[0]))
         if len(matrices) > 1:
             d_h += ops.matmul(d_gates[1], transposed[1])
-        d_tables = [
-            put_rows(t, level.sources, d, add=True, differentiable=False)
-            for t, d in zip(d_tables, (d_h, *d_rest), strict=True)
-        ]
+        d_tables = [_put(t, level.sources, d, "add") for t, d in zip(d_tables, (d_h, *d_rest), strict=True)]
         return index - 1, d_tables, _write(logs, index, level, d_gates)
 
     d_tables = [ops.reshape(upstream, (-1, tables[0].shape[1])), *map(ops.zeros_like, tables[1:])]
@@ -137,10 +131,12 @@ def _read(logs: list[Any], index: Tensor, level: Level) -> list[Tensor]:
 
 def _write(logs: list[Any], index: Tensor, level: Level, gates: Tensors) -> list[Any]:
     parts = zip(logs, _rows(level), gates, strict=False)
-    return [
-        put_rows(log, rows, new) if ops.is_tensor(log) else log.write(index, new) for log, rows, new in parts
-    ]
+    return [_put(log, rows, new) if ops.is_tensor(log) else log.write(index, new) for log, rows, new in parts]
 
 
 def _rows(level: Level) -> tuple[Tensor, Tensor]:
     return level.nodes, level.edges
+
+
+def _put(table: Tensor, rows: Tensor, values: Tensor, reduction: str | None = None) -> Tensor:
+    return ops.scatter_update(table, ops.expand_dims(rows, 1), values, reduction)
