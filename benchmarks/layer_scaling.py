@@ -42,7 +42,7 @@ def growth(kind):
 
 
 def fit_seconds(kind):
-    """The first and the second epoch of an embedding and a BiLSTM of 128, on padded sentences."""
+    """Four epochs of an embedding and a BiLSTM of 128, on padded sentences."""
     import keras
 
     from recurra import layers
@@ -53,12 +53,15 @@ def fit_seconds(kind):
     encoder = [keras.layers.Embedding(5000, 128, mask_zero=True), family.Bidirectional(family.LSTM(128))]
     model = keras.Sequential([*encoder, keras.layers.Dense(1)])
     model.compile("adam", "mse")
-    times = []
-    for _ in range(2):
-        start = time.perf_counter()
-        model.fit(ids, rng.random(len(ids)), batch_size=64, verbose=0)
-        times.append(f"{time.perf_counter() - start:.2f}")
-    return times
+    # Timed from inside, because tf.data can take seconds to wind down after the last batch.
+    marks = []
+    clock = keras.callbacks.LambdaCallback(
+        on_train_batch_end=lambda batch, logs: marks.append(time.perf_counter())
+    )
+    start = time.perf_counter()
+    model.fit(ids, rng.random(len(ids)), batch_size=64, epochs=4, verbose=0, callbacks=[clock])
+    epochs = np.reshape(marks, (4, -1))
+    return [f"{end - began:.2f}" for began, end in zip([start, *epochs[1:, 0]], epochs[:, -1], strict=True)]
 
 
 def main():
@@ -67,7 +70,7 @@ def main():
     rows = [(f"{steps:,}", *a, *b) for steps, a, b in zip(LENGTHS, ours, keras, strict=True)]
     print_table(["steps", "Recurra s", "Recurra MiB", "Keras s", "Keras MiB"], rows)
     rows = [(kind, *in_own_process(fit_seconds, kind)) for kind in ("recurra", "keras")]
-    print_table(["model.fit", "first epoch s", "second epoch s"], rows)
+    print_table(["model.fit, seconds in epoch", 1, 2, 3, 4], rows)
 
 
 if __name__ == "__main__":

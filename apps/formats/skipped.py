@@ -43,6 +43,9 @@ def reported() -> Iterator[Skipped]:
     skipped = Skipped()
     try:
         yield skipped
+    except UserError:
+        skipped.counts.clear()  # the error should stand alone
+        raise
     finally:
         if skipped.total:
             logging.getLogger("recurra").warning(skipped.summary())
