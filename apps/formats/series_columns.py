@@ -165,7 +165,21 @@ def _find_time_columns(table: Table, wanted: str | None) -> list[int]:
         parts += table.named(["quarter"])[:1]
     if len(parts) > 1:
         return parts
-    return [column for column in named if _could_be_time(table.names[column], table.values(column))][:1]
+    times = [column for column in named if _could_be_time(table.names[column], table.values(column))]
+    return times[:1] or ([0] if _first_is_unnamed(table) and _are_dates_with_gaps(table.values(0)) else [])
+
+
+def _are_dates_with_gaps(cells: list[str]) -> bool:
+    """Consecutive numbers are as likely to count rows, and read as that they lose no gap."""
+    if not cells or not all(map(_is_plain_number, cells)):
+        return False
+    numbers = [float(cell.replace(",", ".")) for cell in cells]
+    return max(numbers) - min(numbers) != len(numbers) - 1 and bool(numeric_dates(numbers))
+
+
+def _first_is_unnamed(table: Table) -> bool:
+    """Whether there is a header, but not over the first column, as when pandas writes its index."""
+    return table.names[:1] == ["1"] and table.names[-1] != str(len(table.names))
 
 
 def _could_be_time(name: str, cells: list[str]) -> bool:
@@ -186,8 +200,7 @@ def _holds_measurements(table: Table, column: int) -> bool:
     cells = [cell for cell in table.values(column) if not is_missing(cell)]
     if not cells:
         return True  # A sensor may start late.
-    unnamed_first = table.names[column] == "1" and table.names[-1] != str(len(table.names))
-    if unnamed_first or fold(table.names[column]) in _COUNTER_NAMES:
+    if column == 0 and _first_is_unnamed(table) or fold(table.names[column]) in _COUNTER_NAMES:
         counts = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 19]
         if len(set(counts)) == len(cells) and counts == sorted(counts):
             return False

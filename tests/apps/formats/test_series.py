@@ -215,3 +215,10 @@ def test_a_last_column_may_be_unnamed(tmp_path):
     series = read_series(tmp_path / "a.csv")
     assert series.names == ["co2"]
     assert_values(series, [0, 1, 2, NAN, 3])
+
+
+def test_an_unnamed_first_column_of_serial_dates_shows_its_gaps(tmp_path):
+    (tmp_path / "a.csv").write_text(table([45320, 45321, 45322, 45324], header=",co2"))
+    assert_values(read_series(tmp_path / "a.csv"), [0, 1, 2, NAN, 3])
+    (tmp_path / "b.csv").write_text(table([40000, 40001, 40002, 40003], header=",co2"))
+    assert read_series(tmp_path / "b.csv").time_name is None
