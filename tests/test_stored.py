@@ -1,0 +1,70 @@
+"""What users stored with each format version still opens, and answers as it did. See `stored/make.py`."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from recurra.apps import classify, forecast, tag, translate
+from recurra.apps.classify.sequence_model import SequenceClassifier  # noqa: F401
+from recurra.apps.forecast.model import ForecastModel  # noqa: F401 (each import registers a model's class)
+from recurra.apps.serving.versions import FORMAT_VERSION
+from recurra.apps.serving.warmup import read_warmup
+from recurra.apps.tag.model import TagModel  # noqa: F401
+from recurra.apps.training.earlier import load_earlier
+from recurra.apps.translate.model import TranslationModel  # noqa: F401
+
+APPS = {"classify": classify, "tag": tag, "translate": translate, "forecast": forecast}
+MODELS = ["classify", "tag", "spans", "translate", "forecast"]
+
+
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+def stored(request, tmp_path, monkeypatch):
+    """Unpacks a version's files into the working folder, and gives the record of its models."""
+    with tarfile.open(Path(__file__).parent / f"stored/format-{request.param}.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    return json.loads(Path("models.json").read_text("utf-8"))
+
+
+def close_to(value, tolerance):
+    return pytest.approx(value, rel=tolerance, abs=tolerance) if isinstance(value, float) else value
+
+
+def assert_alike(model, record, tolerance):
+    answers = model.predict(record["questions"])
+    answers = answers.to_dict("list") if record["app"] == "forecast" else answers
+    for found, expected in zip(*map(tf.nest.flatten, (answers, record["answers"])), strict=True):
+        assert found == close_to(expected, tolerance)
+
+
+def test_layers(stored):
+    batch, *expected = np.load("layers.npz").values()
+    for found, values in zip(keras.saving.load_model("layers.keras")(batch), expected, strict=True):
+        np.testing.assert_allclose(found, values, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_an_export_and_its_keras_model(stored, name):
+    record = stored[name]
+    model = APPS[record["app"]].load(f"{name}/finished")
+    assert_alike(model, record, 1e-4)
+
+    ((key, request),) = dict(read_warmup(model.path))["serving_default"].items()
+    from_keras = load_earlier(f"{name}/finished").call(tf.constant(request))
+    for output, values in model.export.run("serving_default", **{key: request}).items():
+        assert np.ravel(from_keras[output]).tolist() == [close_to(v, 1e-3) for v in values.ravel().tolist()]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_an_interrupted_run_ends_as_the_unbroken_one_did(stored, name, capsys):
+    record = stored[name]
+    model = APPS[record["app"]].train(
+        record["data"], out=f"{name}/interrupted", resume=True, **record["options"]
+    )
+    assert "after 25 steps" in capsys.readouterr().err
+    assert_alike(model, record, 0.05)
