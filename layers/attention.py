@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import keras
 from keras import ops
 
+from recurra.layers.masks import fitted_mask
 from recurra.layers.typing import Shape, Tensor
 
 
@@ -58,8 +59,8 @@ class Attention(keras.layers.Layer):
         """Projects `memory` [batch, steps, width], of which `mask` [batch, steps] marks the real steps."""
         memory = ops.convert_to_tensor(memory)
         bias = ops.zeros(ops.shape(memory)[:2], self.variable_dtype)
+        mask = fitted_mask(mask, memory)
         if mask is not None:
-            mask = ops.cast(mask, "bool")
             memory, bias = ops.where(mask[..., None], memory, 0), ops.where(mask, bias, -1e9)
         keys, values = self._heads(self.key_dense, memory), self._heads(self.value_dense, memory)
         return Memory(keys, values, bias[:, None, None])

@@ -10,8 +10,11 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 from keras import ops
+from keras.src.backend.common.masking import get_keras_mask
 
-from recurra.layers.engine.primitives import scan, take_rows, transposed_mask
+from recurra.layers.engine.primitives import require, scan, take_rows, transposed_mask
+from recurra.layers.fit_weights import fit_weights
+from recurra.layers.masks import fitted_mask, require_size, shapes_agree
 from recurra.layers.typing import Tensor
 
 FORBIDDEN = -1e9  # finite, so that no difference of scores is NaN
@@ -24,7 +27,8 @@ class CRF(keras.layers.Layer):
 
     Lafferty et al. 2001, "Conditional Random Fields". The inputs x are emission scores [batch, steps, tags],
     as from a `Dense` layer. Masked steps, wherever they are, are skipped. Calling the layer returns the
-    likeliest tags. Given the true `tags` too, it adds their mean negative log-likelihood as a loss.
+    likeliest tags. Given the true `tags` too, it adds their mean negative log-likelihood as a loss, with each
+    sequence weighted by the `sample_weight` of `fit`. A `mask` left out is the one attached to the emissions.
 
     >>> crf = CRF(3, **span_constraints(["O", "B-PER", "I-PER"]))
     >>> emissions = np.array([[[0.0, 1.0, 5.0], [0.0, 0.0, 5.0], [5.0, 0.0, 0.0]]])
@@ -71,29 +75,54 @@ class CRF(keras.layers.Layer):
     ) -> Tensor:
         mask = emissions_mask if mask is None else mask
         if tags is not None:
-            self.add_loss(-ops.mean(self.log_likelihood(emissions, tags, mask)))
+            self.add_loss(-ops.mean(self._weighted(self.log_likelihood(emissions, tags, mask))))
         return self.viterbi(emissions, mask)[0]
+
+    def _weighted(self, likelihoods: Tensor) -> Tensor:
+        weights = fit_weights(self)
+        if weights is None:
+            return likelihoods
+        weights = ops.cast(ops.reshape(weights, (-1,)), likelihoods.dtype)
+        message = "Expected one `sample_weight` for each sequence. To leave steps out, mask them."
+        require_size(weights, 0, ops.shape(likelihoods)[0], message)
+        return likelihoods * weights
 
     def log_likelihood(self, emissions: Tensor, tags: Tensor, mask: Tensor | None = None) -> Tensor:
         """log p(tags | emissions), [batch]. Tags that break a constraint get about -1e9.
+
+        An unmasked tag out of range is an error. XLA and compiled JAX cannot raise one, and give NaN.
 
         The gradient is observed counts minus expected counts, from one forward-backward pass and no
         backpropagation through time. So there is no second derivative.
         """
         emissions, mask = self._bounded(emissions, mask)
+        tags, in_range = self._checked_tags(tags, mask[:, :-1])
         matrix = self._matrix()
         matrix -= ops.stop_gradient(ops.max(matrix))
         fixed_emissions, fixed_matrix = ops.stop_gradient(emissions), ops.stop_gradient(matrix)
         expected = _posterior(fixed_emissions, mask, fixed_matrix)
 
-        tags = ops.pad(ops.cast(tags, "int32") + 1, ((0, 0), (0, 1))) * ops.cast(mask, "int32")
+        tags = ops.pad(tags + 1, ((0, 0), (0, 1))) * ops.cast(mask, "int32")
         observed = ops.one_hot(tags, self.num_tags + 1, dtype=self.variable_dtype)
         moves = take_rows(ops.reshape(matrix, (-1,)), _previous(tags, mask) * (self.num_tags + 1) + tags)
         # These two terms are zero, and carry the gradient of log Z.
         log_z = expected.log_z_terms + ops.sum(expected.marginals * (emissions - fixed_emissions), axis=2)
         log_z_moves = ops.sum(expected.moves * (matrix - fixed_matrix), axis=(1, 2))
         terms = ops.sum(observed * emissions, axis=2) + moves - log_z
-        return ops.sum(ops.where(mask, terms, 0), axis=1) - log_z_moves
+        return ops.where(in_range, ops.sum(ops.where(mask, terms, 0), axis=1) - log_z_moves, np.nan)
+
+    def _checked_tags(self, tags: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        """Tags that are safe to index with, and whether each row's unmasked ones were in range."""
+        tags = ops.cast(tags, "int32")
+        if not shapes_agree(tags.shape, mask.shape):
+            raise ValueError(f"Expected `tags` of shape {tuple(mask.shape)}. Received: {tuple(tags.shape)}")
+        for axis, size in enumerate(ops.shape(mask)):
+            require_size(tags, axis, size, "Expected `tags` with the emissions' batch and steps.")
+        tags = ops.where(mask, tags, 0)
+        safe = ops.clip(tags, 0, self.num_tags - 1)
+        in_range = ops.all(ops.equal(tags, safe), axis=1)
+        require(in_range, f"Expected `tags` from 0 to {self.num_tags - 1} at every unmasked step.")
+        return safe, in_range
 
     def marginals(self, emissions: Tensor, mask: Tensor | None = None) -> Tensor:
         """p(y_t = tag | emissions), [batch, steps, tags], and zeros at masked steps."""
@@ -102,7 +131,8 @@ class CRF(keras.layers.Layer):
 
     def viterbi(self, emissions: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The likeliest tags [batch, steps], 0 at masked steps, and their unnormalised score [batch]."""
-        emissions, mask = self._bounded(ops.stop_gradient(ops.convert_to_tensor(emissions)), mask)
+        emissions, mask = self._bounded(emissions, mask)
+        emissions = ops.stop_gradient(emissions)
         into = ops.stop_gradient(ops.transpose(self._matrix()))  # [to, from]
         emissions, mask = ops.transpose(emissions, (1, 0, 2)), transposed_mask(mask)
 
@@ -125,8 +155,9 @@ class CRF(keras.layers.Layer):
 
     def _bounded(self, emissions: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
         """Adds the boundary tag, and a last step at which it is the only choice."""
+        mask = get_keras_mask(emissions) if mask is None else mask
         emissions = ops.maximum(ops.cast(emissions, self.variable_dtype), FORBIDDEN)
-        mask = ops.ones_like(emissions[..., 0], "bool") if mask is None else ops.cast(mask, "bool")
+        mask = ops.ones_like(emissions[..., 0], "bool") if mask is None else fitted_mask(mask, emissions)
         emissions = ops.where(mask[..., None], emissions, 0)  # padding may hold NaN
         tags = ops.pad(emissions, ((0, 0), (0, 1), (0, 0)), constant_values=FORBIDDEN)
         boundary = ops.pad(ops.full_like(emissions[..., :1], FORBIDDEN), ((0, 0), (0, 1), (0, 0)))

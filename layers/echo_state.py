@@ -9,6 +9,7 @@ from keras import ops
 from numpy.typing import ArrayLike
 
 from recurra.layers.cells.esn import ESN
+from recurra.layers.masks import fitted_mask
 from recurra.layers.reservoir import Reservoir
 from recurra.layers.ridge import Moments, best_penalty
 from recurra.layers.typing import Shape, Tensor
@@ -71,6 +72,7 @@ class EchoState(keras.layers.Layer):
         self.bias = add("bias", (self.outputs,))
 
     def call(self, sequences: Tensor, mask: Tensor | None = None) -> Tensor:
+        mask = fitted_mask(mask, sequences)
         x = (sequences - self.mean) / self.deviation
         states = self.reservoir(x, mask=mask)
         if not self.return_sequences:

@@ -8,6 +8,7 @@ from keras import ops
 
 from recurra.layers.cells.gru import GRUCell
 from recurra.layers.engine.primitives import first_mask, take_rows
+from recurra.layers.masks import fitted_mask
 from recurra.layers.typing import Shape, Tensor
 
 AGGREGATIONS = ("sum", "mean")
@@ -92,12 +93,8 @@ class GraphNetwork(keras.layers.Layer):
     def call(self, inputs: Sequence[Tensor], mask: Any = None, training: bool = False) -> Tensor:
         nodes, edges, *edge_features = inputs
         batch, size = ops.shape(nodes)[:2]
-        mask = first_mask(mask)
-        real = (
-            ops.ones((batch * size, 1), "bool")
-            if mask is None
-            else ops.reshape(ops.cast(mask, "bool"), (-1, 1))
-        )
+        mask = fitted_mask(mask, nodes)
+        real = ops.ones((batch * size, 1), "bool") if mask is None else ops.reshape(mask, (-1, 1))
         source, target, is_edge = _flat_edges(ops.cast(edges, "int32"), real, size)
         from_edges = self.edge(_rows(edge_features[0], is_edge)) if edge_features else 0
 

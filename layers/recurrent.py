@@ -9,6 +9,7 @@ from keras.src.utils.tracking import no_automatic_dependency_tracking
 from recurra.layers import engine
 from recurra.layers.cells.base import RECURRENT_MASK, Cell
 from recurra.layers.engine.job import Job
+from recurra.layers.masks import fitted_mask, require_size, shapes_agree
 from recurra.layers.typing import Shape, State, Tensor, Weights
 
 FLAGS = ("return_sequences", "return_state", "go_backwards", "stateful", "unroll", "zero_output_for_mask")
@@ -108,7 +109,8 @@ class Recurrent(keras.layers.Layer):
             inputs = inputs * self._dropout_mask(
                 (ops.shape(inputs)[0], 1, inputs.shape[-1]), self.cell.dropout
             )
-        job = self.job(inputs, initial_state, sequences_mask if mask is None else mask, training)
+        mask = fitted_mask(sequences_mask if mask is None else mask, inputs)
+        job = self.job(inputs, initial_state, mask, training)
         outputs, state = engine.scan(
             job, training=bool(training), unroll=self.unroll, siblings=2 if paired else 1
         )
@@ -125,7 +127,7 @@ class Recurrent(keras.layers.Layer):
         rows: Tensor = mask if len(inputs.shape) == 2 else inputs
         batch = ops.shape(rows)[0]
         given = self.states if initial_state is None else keras.tree.flatten(initial_state)
-        state = cell.get_initial_state(batch) if given is None else self._checked(given, rows.shape[0])
+        state = cell.get_initial_state(batch) if given is None else self._checked(given, rows)
         state_is_zero = given is None and type(cell).get_initial_state is Cell.get_initial_state
         if training and cell.recurrent_dropout:
             state = [*state, self._dropout_mask((batch, cell.units), cell.recurrent_dropout)]
@@ -135,7 +137,7 @@ class Recurrent(keras.layers.Layer):
             step,
             cell.step_weights(),
             inputs,
-            None if mask is None else ops.cast(mask, "bool"),
+            mask,
             state,
             cell.output_size,
             state_is_zero=state_is_zero,
@@ -145,10 +147,12 @@ class Recurrent(keras.layers.Layer):
             return_state=self.return_state or self.stateful,
         )
 
-    def _checked(self, state: State, batch: int | None) -> list[Tensor]:
-        expected, received = self.cell.state_shapes(batch), [tuple(s.shape) for s in state]
-        if len(expected) != len(received) or not all(map(_shapes_agree, expected, received)):
+    def _checked(self, state: State, rows: Tensor) -> list[Tensor]:
+        expected, received = self.cell.state_shapes(rows.shape[0]), [tuple(s.shape) for s in state]
+        if len(expected) != len(received) or not all(map(shapes_agree, expected, received)):
             raise ValueError(f"Expected a state of shapes {expected}. Received: {received}")
+        for part in state:
+            require_size(part, 0, ops.shape(rows)[0], "Expected a state with the inputs' batch.")
         # A copy, because PyTorch's gradient reads the state after a stateful layer has overwritten it.
         copy = ops.copy if self.stateful else ops.convert_to_tensor
         return [ops.cast(copy(ops.convert_to_tensor(s)), self.cell.compute_dtype) for s in state]
@@ -219,7 +223,3 @@ class CellLayer(Recurrent):
 def _check_rank(shape: Shape) -> None:
     if len(shape) != 3:
         raise ValueError(f"Expected sequences of shape (batch, steps, features). Received: {shape}")
-
-
-def _shapes_agree(a: Shape, b: Shape) -> bool:
-    return len(a) == len(b) and all(None in (m, n) or m == n for m, n in zip(a, b, strict=True))

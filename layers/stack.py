@@ -7,6 +7,7 @@ import keras
 from keras import ops
 
 from recurra.layers.bidirectional import Bidirectional
+from recurra.layers.masks import fitted_mask
 from recurra.layers.recurrent import Recurrent
 from recurra.layers.typing import Shape, Tensor
 
@@ -97,6 +98,7 @@ class Stack(keras.layers.Layer):
         built(self.way_out, shape)
 
     def call(self, sequences: Tensor, mask: Tensor | None = None, training: bool = False) -> Tensor:
+        mask = fitted_mask(mask, sequences)
         read = _zero_masked(sequences, mask) if self.way_in or self.connection == "residual" else sequences
         for layer in self.way_in:
             read = layer(read)
@@ -138,4 +140,4 @@ class Stack(keras.layers.Layer):
 
 def _zero_masked(x: Tensor, mask: Tensor | None) -> Tensor:
     """On the way in, this keeps a NaN in the padding out of the per-step layers' gradients."""
-    return x if mask is None else ops.where(ops.expand_dims(ops.cast(mask, "bool"), -1), x, 0)
+    return x if mask is None else ops.where(ops.expand_dims(mask, -1), x, 0)

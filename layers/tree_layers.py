@@ -10,6 +10,7 @@ from keras import ops
 from recurra.layers.engine.primitives import first_mask, take_rows
 from recurra.layers.engine.tree_loop import Tensors, run_levels
 from recurra.layers.engine.tree_schedule import Level, Schedule, unpadded
+from recurra.layers.masks import fitted_mask
 from recurra.layers.typing import Shape, Tensor
 
 
@@ -71,7 +72,7 @@ class TreeLayer(keras.layers.Layer):
 
     def call(self, inputs: Tensors, mask: Any = None, training: bool = False) -> Tensor:
         features, links = inputs
-        mask = first_mask(mask)
+        mask = fitted_mask(mask, links)
         mask = ops.ones(ops.shape(links)[:2], "bool") if mask is None else mask
         schedule = Schedule(links, mask, self.slots)
         flat = ops.reshape(features, (-1, features.shape[-1]))

@@ -43,6 +43,25 @@ def pull_back(function: Callable[..., Any], arguments: tuple[Any, ...], upstream
     return tf.nest.map_structure(tf.convert_to_tensor, gradients)
 
 
+def require(holds: Tensor, message: str) -> None:
+    """Raises unless all of `holds` is true, now or when the graph runs. XLA and JAX's tracing skip the check."""
+    backend = keras.backend.backend()
+    if backend == "tensorflow":
+        import tensorflow as tf
+
+        if not tf.executing_eagerly():
+            if has_dynamic_shapes():
+                tf.raw_ops.Assert(condition=tf.reduce_all(holds), data=[message])
+            return
+    if backend == "jax":
+        import jax
+
+        if isinstance(holds, jax.core.Tracer):
+            return
+    if not ops.all(holds):
+        raise ValueError(message)
+
+
 def first_mask(mask: Any) -> Tensor | None:
     """Keras gives one mask for each input. A caller may give just the one."""
     return mask[0] if isinstance(mask, list | tuple) else mask

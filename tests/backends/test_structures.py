@@ -4,10 +4,11 @@ import itertools
 
 import keras
 import numpy as np
+import pytest
 from keras import ops
 from scipy.special import log_softmax
 
-from recurra.layers import CRF, GraphNetwork, MultiplicativeAttention, decode, span_constraints
+from recurra.layers import CRF, GRU, GraphNetwork, MultiplicativeAttention, decode, span_constraints
 
 
 def test_beam_search_finds_the_likeliest_sequences():
@@ -53,3 +54,31 @@ def test_a_model_of_graph_network_attention_and_crf_learns():
     batch = [np.ones((1, 3, 2), "float32"), np.array([[[0, 1]]]), np.array([[0, 1, 0]])]
     losses = model.fit(batch, epochs=15, verbose=0).history["loss"]
     assert losses[-1] < losses[0] / 10
+
+
+def crf_model():
+    emissions, tags = keras.Input((None, 3)), keras.Input((None,), dtype="int32")
+    model = keras.Model([emissions, tags], CRF(3)(emissions, tags))
+    model.compile(keras.optimizers.SGD(1.0))
+    return model
+
+
+def test_the_crf_weighs_each_sequence_as_fit_is_told_to():
+    model, tags, weights = crf_model(), np.eye(2, 4, dtype="int32"), np.array([0.0, 3.0])
+    batch = [np.random.default_rng(0).normal(size=(2, 4, 3)).astype("float32"), tags]
+    losses = -ops.convert_to_numpy(model.layers[-1].log_likelihood(*batch))
+    assert model.fit(batch, tags, sample_weight=0 * weights, verbose=0).history["loss"] == [0]
+    assert not any(weight.any() for weight in model.get_weights())
+    assert model.evaluate(batch, tags, sample_weight=weights, verbose=0) == pytest.approx(
+        1.5 * losses[1], 1e-5
+    )
+
+    with pytest.raises(ValueError, match="Give the tags as `y` too"):
+        crf_model().fit(batch, sample_weight=weights, verbose=0)
+    with pytest.raises(ValueError, match="one `sample_weight` for each sequence"):
+        crf_model().fit(batch, tags, sample_weight=np.ones((2, 4)), verbose=0)
+
+
+def test_a_mask_of_another_shape_is_refused():
+    with pytest.raises(ValueError, match=r"mask of shape \(2, 3\)"):
+        GRU(5)(np.ones((2, 3, 4), "float32"), mask=np.ones((2, 2), bool))

@@ -124,3 +124,27 @@ def test_span_constraints_allow_exactly_the_valid_sequences(tags, grammar):
 def test_constraints_of_the_wrong_shape_are_refused():
     with pytest.raises(ValueError, match=r"`allowed_starts` of shape \(3,\)"):
         CRF(3, allowed_starts=[True])
+
+
+def test_the_methods_use_the_attached_mask():
+    crf, words = random_crf(BIO)[0], np.array([[1, 2, 0, 0]])
+    emissions, tags = keras.layers.Embedding(3, 3, mask_zero=True)(words), np.array([[1, 2, -1, 99]])
+    short = tf.identity(emissions[:, :2])
+    np.testing.assert_allclose(
+        crf.log_likelihood(emissions, tags), crf.log_likelihood(short, tags[:, :2]), 1e-5
+    )
+    np.testing.assert_allclose(crf.viterbi(emissions)[1], crf.viterbi(short)[1], 1e-5)
+    assert not crf.marginals(emissions).numpy()[:, 2:].any()
+
+
+@pytest.mark.parametrize("tag", [-1, 3, 50])
+def test_a_tag_out_of_range_never_gives_a_number(tag):
+    crf, emissions, tags = CRF(3), tf.zeros((2, 2, 3)), tf.constant([[0, tag], [1, 2]])
+    with pytest.raises(ValueError, match="from 0 to 2"):
+        crf.log_likelihood(emissions, tags)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="from 0 to 2"):
+        tf.function(crf.log_likelihood)(emissions, tags)
+    compiled = tf.function(crf.log_likelihood, jit_compile=True)(emissions, tags)
+    np.testing.assert_allclose(compiled, [np.nan, -2 * np.log(3)], 1e-5)
+    with pytest.raises(ValueError, match=r"`tags` of shape \(2, 2\)"):
+        crf.log_likelihood(emissions, tags[:1])
