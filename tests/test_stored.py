@@ -66,5 +66,5 @@ def test_an_interrupted_run_ends_as_the_unbroken_one_did(stored, name, capsys):
     model = APPS[record["app"]].train(
         record["data"], out=f"{name}/interrupted", resume=True, **record["options"]
     )
-    assert "after 25 steps" in capsys.readouterr().err
+    assert "after 26 steps" in capsys.readouterr().err
     assert_alike(model, record, 0.05)
