@@ -22,6 +22,17 @@ def together(*decorators: Callable[[Command], Command]) -> Callable[[Command], C
     return decorate
 
 
+def once(*names: str, **attributes: Any) -> Callable[[Command], Command]:
+    """An option that picks data. Given twice, it is refused, where click would keep the last in silence."""
+
+    def single(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> str | None:
+        if len(values) > 1:
+            raise click.UsageError(f"Give {names[0]} only once. Received: {', '.join(map(repr, values))}.")
+        return values[0] if values else None
+
+    return click.option(*names, multiple=True, callback=single, **attributes)
+
+
 def cell_option(multiple: bool = False, others: Sequence[str] = ()) -> Callable[[Command], Command]:
     def check(_: click.Context, __: click.Parameter, typed: Any) -> Any:
         return [find_cell(name, others) for name in typed] if multiple else typed and find_cell(typed, others)
@@ -36,7 +47,7 @@ def cell_option(multiple: bool = False, others: Sequence[str] = ()) -> Callable[
 encoding_option = click.option(
     "--encoding", metavar="NAME", default="utf-8", help="Of the files. [default: utf-8]"
 )
-text_option = click.option("--text", metavar="COL", help="The column of texts, if it is not obvious.")
+text_option = once("--text", metavar="COL", help="The column of texts, if it is not obvious.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 pretrained_option = click.option(
     "--pretrained",
@@ -57,12 +68,10 @@ budget_options = together(
 )
 output_options = together(
     click.option("--out", metavar="DIR", help="Gets DIR/1, DIR/2, ... [default: saved_models/APP]"),
-    click.option("--resume", is_flag=True, help="Go on from the checkpoint in --out."),
-    click.option("--from", "start_from", metavar="MODEL", help="Continue training an earlier model."),
+    click.option("--resume", is_flag=True, help="Go on from the checkpoint in --out, or say why not."),
+    once("--from", "start_from", metavar="MODEL", help="Continue training an earlier model."),
 )
-dev_option = click.option(
-    "--dev", metavar="DATA", help="Data to choose the best model on. [default: a part of DATA]"
-)
+dev_option = once("--dev", metavar="DATA", help="Data to choose the best model on. [default: a part of DATA]")
 model_argument = click.argument("model", type=click.Path(exists=True, file_okay=False))
 file_argument = click.argument("file", default="-")
 

@@ -28,10 +28,8 @@ def recurra_pace(file, rows, epochs):
 
     with tempfile.TemporaryDirectory() as out, Run(Settings(out=out, epochs=epochs)) as run:
         reading, split = {"time": None, "day_first": None}, (rows, 2880, 0)
-        task = prepare(
-            run.settings,
-            read_request(run.settings, file, None, None, None, HORIZON, LOOKBACK, split, reading),
-        )
+        request = read_request(run.settings, file, None, None, None, HORIZON, LOOKBACK, split, reading)
+        task = prepare(run.settings, lambda _: request, LOOKBACK)
         history = fit(task, task.train, task.recipe, run, task.dev)
     network = task.model.network
     assert network.groups == 7 and network.drifts, "The PyTorch model below is no longer the same model."

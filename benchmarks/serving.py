@@ -76,7 +76,7 @@ def export_with_cell(model, folder, cell):
     from recurra.apps.training.earlier import load_earlier
     from recurra.apps.training.exports import text_endpoint
 
-    trained, metadata = load_earlier(model, SequenceClassifier), Export(model).metadata
+    trained, metadata = load_earlier(model, SequenceClassifier).model, Export(model).metadata
     other = SequenceClassifier(trained.config | {"cell": cell})
     other.ngrams.set_weights(trained.ngrams.get_weights())
     metadata["settings"]["cell"] = cell

@@ -155,9 +155,11 @@ class CRF(keras.layers.Layer):
 
     def _bounded(self, emissions: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
         """Adds the boundary tag, and a last step at which it is the only choice."""
-        mask = get_keras_mask(emissions) if mask is None else mask
+        given = get_keras_mask(emissions) if mask is None else mask
         emissions = ops.maximum(ops.cast(emissions, self.variable_dtype), FORBIDDEN)
-        mask = ops.ones_like(emissions[..., 0], "bool") if mask is None else fitted_mask(mask, emissions)
+        mask = fitted_mask(given, emissions)
+        if mask is None:
+            mask = ops.ones_like(emissions[..., 0], "bool")
         emissions = ops.where(mask[..., None], emissions, 0)  # padding may hold NaN
         tags = ops.pad(emissions, ((0, 0), (0, 1), (0, 0)), constant_values=FORBIDDEN)
         boundary = ops.pad(ops.full_like(emissions[..., :1], FORBIDDEN), ((0, 0), (0, 1), (0, 0)))

@@ -12,12 +12,13 @@ LEVELS = [
     {"demo"},
     APPS,
     {"compare"},
-    {"console", "predictor"},
+    {"console", "pipes", "predictor"},
     {"training"},
-    {"modelling", "serving"},
+    {"modelling"},
+    {"serving"},
     {"text", "samples"},
     {"formats"},
-    {"__init__", "errors", "metrics", "startup"},
+    {"__init__", "errors", "format_version", "metrics", "startup"},
 ]
 LEVEL = {part: level for level, parts in enumerate(LEVELS) for part in parts}
 

@@ -1,6 +1,7 @@
 """What users stored with each format version still opens, and answers as it did. See `stored/make.py`."""
 
 import json
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -11,8 +12,9 @@ import tensorflow as tf
 
 from recurra.apps import classify, forecast, tag, translate
 from recurra.apps.classify.sequence_model import SequenceClassifier  # noqa: F401
+from recurra.apps.errors import UserError
 from recurra.apps.forecast.model import ForecastModel  # noqa: F401 (each import registers a model's class)
-from recurra.apps.serving.versions import FORMAT_VERSION
+from recurra.apps.format_version import FORMAT_VERSION
 from recurra.apps.serving.warmup import read_warmup
 from recurra.apps.tag.model import TagModel  # noqa: F401
 from recurra.apps.training.earlier import load_earlier
@@ -55,7 +57,7 @@ def test_an_export_and_its_keras_model(stored, name):
     assert_alike(model, record, 1e-4)
 
     ((key, request),) = dict(read_warmup(model.path))["serving_default"].items()
-    from_keras = load_earlier(f"{name}/finished").call(tf.constant(request))
+    from_keras = load_earlier(f"{name}/finished").model.call(tf.constant(request))
     for output, values in model.export.run("serving_default", **{key: request}).items():
         assert np.ravel(from_keras[output]).tolist() == [close_to(v, 1e-3) for v in values.ravel().tolist()]
 
@@ -68,3 +70,25 @@ def test_an_interrupted_run_ends_as_the_unbroken_one_did(stored, name, capsys):
     )
     assert "after 26 steps" in capsys.readouterr().err
     assert_alike(model, record, 0.05)
+
+
+@pytest.mark.parametrize("stored", [1], indirect=True)
+def test_a_model_that_kept_no_data_asks_for_what_it_would_forget(stored):
+    with pytest.raises(UserError, match="lacks its classes 'account', 'refund'.*Give the earlier data"):
+        classify.train([(f"parcel {n}", "delivery") for n in range(9)], start_from="classify/finished")
+    with pytest.raises(UserError, match="lacks its tags 'DET', 'PRON', 'PUNCT'.*Give the earlier data"):
+        tag.train([(["cat", "ate"], ["NOUN", "VERB"])], start_from="tag/finished")
+
+
+@pytest.mark.parametrize("stored", [1], indirect=True)
+def test_it_trains_on_with_that_data_and_can_still_be_rolled_back_to(stored):
+    record, out = stored["spans"], Path("spans/finished")
+    before = load_earlier(out).model.get_weights()
+    model = tag.train(record["data"], out=out, start_from=out, epochs=2)
+    assert model.predict("Ana Li met us .")["tags"] == ["B-PER", "I-PER", "O", "O", "O"]
+    assert "vortle" not in (model.path / "assets.extra/recurra.json").read_text("utf-8")
+    shutil.rmtree(model.path)
+    np.testing.assert_equal(load_earlier(out).model.get_weights(), before)
+    shutil.rmtree(out / "run/versions")
+    with pytest.raises(UserError, match="does not hold that version's Keras model"):
+        load_earlier(out / "1")

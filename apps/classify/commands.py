@@ -1,6 +1,7 @@
 """`recurra classify`."""
 
 import functools
+from collections.abc import Iterable
 from typing import Any
 
 import click
@@ -8,9 +9,9 @@ import click
 from recurra.apps import classify as app
 from recurra.apps import console
 from recurra.apps.compare import compare as compare_cells
-from recurra.apps.formats import read_texts, reporting_skipped
+from recurra.apps.pipes import answer_as_they_come
 
-label_option = click.option("--label", metavar="COL", help="The column of labels, if it is not obvious.")
+label_option = console.once("--label", metavar="COL", help="The column of labels, if it is not obvious.")
 task_options = console.together(
     click.argument("data"),
     console.dev_option,
@@ -57,12 +58,17 @@ def evaluate(model: str, as_json: bool, **options: Any) -> None:
 @console.json_option
 def predict(model: str, file: str, as_json: bool, **options: Any) -> None:
     """Print the label and score of each line or row of FILE, or of standard input."""
-    for answer in app.load(model).stream(reporting_skipped(lambda s: read_texts(file, skipped=s, **options))):
-        if as_json:
-            console.print_json(answer)
-        else:
-            labels = ",".join(answer.get("labels", [answer["label"]]))
-            print(f"{console.one_line(labels)}\t{answer['score']:.4f}")
+    classifier = app.load(model)
+
+    def print_answers(texts: Iterable[str]) -> None:
+        for answer in classifier.stream(texts):
+            if as_json:
+                console.print_json(answer)
+            else:
+                labels = ",".join(answer.get("labels", [answer["label"]]))
+                print(f"{console.one_line(labels)}\t{answer['score']:.4f}")
+
+    answer_as_they_come(file, classifier.texts_in(file, **options), print_answers)
 
 
 @classify.command()

@@ -5,7 +5,9 @@ from typing import Any
 import tensorflow as tf
 
 from recurra.apps.classify.ngrams import NgramModel
+from recurra.apps.modelling.bounded import within_limits
 from recurra.apps.modelling.parts import ConfiguredModel, Dropout, Embedding
+from recurra.apps.serving import limits
 from recurra.apps.text import Normalised, Subwords, normalise
 from recurra.layers.typing import Tensor
 
@@ -14,6 +16,8 @@ EMBEDDING_SCALE = 0.3
 
 class ClassifierModel(ConfiguredModel):
     """What the sequence and the tree classifier share. Each defines `recurrent_scores`."""
+
+    most_text_bytes = limits.EXPORT_TEXT_BYTES
 
     def __init__(self, config: dict[str, Any]) -> None:
         super().__init__(config)
@@ -40,6 +44,7 @@ class ClassifierModel(ConfiguredModel):
         return tf.sigmoid(logits) if self.config["multi_label"] else tf.nn.softmax(logits)
 
     def call(self, text: Tensor) -> dict[str, Tensor]:
+        text = within_limits(text, self.most_text_bytes, answers_a_row=len(self.config["labels"]))
         plain = self.plain(text)
         probabilities = self.probabilities(self.recurrent_scores(text, plain), self.ngrams(plain.text))
         labels = tf.constant(self.config["labels"])

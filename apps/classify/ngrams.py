@@ -65,9 +65,12 @@ def _rows(splits: Tensor, places: Tensor) -> Tensor:
 
 
 def choose_ngrams(
-    texts: Sequence[str], classes: int, plain: Plain
+    texts: Sequence[str], classes: int, plain: Plain, keep_rare: bool = False
 ) -> tuple[dict[str, Any], np.ndarray, np.ndarray]:
-    """An `NgramModel`'s options for these texts, and the keys and inverse document frequencies to fill it."""
+    """An `NgramModel`'s options for these texts, and the keys and inverse document frequencies to fill it.
+
+    Hashes of a few characters are easy to undo, so it takes none that only one text has, unless `keep_rare`.
+    """
     characters = sum(map(len, texts)) < LONGEST_FOR_CHARACTERS * len(texts)
 
     def once_a_text(text: Tensor) -> Tensor:
@@ -78,7 +81,7 @@ def choose_ngrams(
         return tf.math.unsorted_segment_max(hashes, places, tf.size(distinct))
 
     keys, counts = np.unique(np.concatenate(list(_each_batch(once_a_text, texts))), return_counts=True)
-    kept = commonest(counts * (keys != 0), min(MOST_FEATURES, MOST_WEIGHTS // classes))
+    kept = commonest(counts * (keys != 0), min(MOST_FEATURES, MOST_WEIGHTS // classes), 1 if keep_rare else 2)
     keys, counts = keys[kept], counts[kept]
     return (
         {"features": len(keys), "characters": characters},

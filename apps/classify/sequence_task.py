@@ -8,7 +8,7 @@ import tensorflow as tf
 from recurra.apps.classify.task import ClassifyTask
 from recurra.apps.formats import LabelledText
 from recurra.apps.modelling.batching import SubwordDropout
-from recurra.apps.training.preparation import Corpus
+from recurra.apps.training.corpus import Corpus
 from recurra.apps.training.task import Recipe
 from recurra.layers.typing import Tensor
 

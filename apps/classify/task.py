@@ -6,15 +6,18 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from recurra.apps.classify.calibration import fit_mix
+from recurra.apps.classify.calibration import PRIOR, fit_mix
+from recurra.apps.classify.predictor import Classifier
 from recurra.apps.classify.scores import Scores, answer
 from recurra.apps.formats import LabelledText
 from recurra.apps.metrics import ratio
 from recurra.apps.serving.export import Endpoint
 from recurra.apps.serving.load import Export, group_by_length
 from recurra.apps.training.charts import Heatmap, Table
-from recurra.apps.training.exports import CHECKED_EXAMPLES, expect_same, text_endpoint
-from recurra.apps.training.preparation import Corpus
+from recurra.apps.training.corpus import Corpus
+from recurra.apps.training.exports import checked_texts, expect_same, text_endpoint
+from recurra.apps.training.pipeline import Review
+from recurra.apps.training.standing import accuracy_standing
 from recurra.apps.training.store import ExampleStore
 from recurra.apps.training.task import Recipe
 
@@ -33,7 +36,8 @@ class ClassifyTask:
     recipe: Recipe
 
     def __init__(self, model: Any, corpus: Corpus, for_ngrams: list[LabelledText]) -> None:
-        self.model, self.corpus, self.dev, self.for_ngrams = model, corpus, corpus.dev, for_ngrams
+        self.model, self.corpus, self.for_ngrams = model, corpus, for_ngrams
+        self.dev, self.keep = corpus.scored_dev, corpus.keep
         self.label_ids = {label: i for i, label in enumerate(model.config["labels"])}
         self.multi_label = model.config["multi_label"]
         self.scored = corpus.dev.sample(MOST_SCORED)
@@ -74,7 +78,8 @@ class ClassifyTask:
         targets = self.targets([e.labels for e in examples])
         ngrams.fit(matrix[:known], targets[:known])
         scores = self.dev_scores()
-        self.model.mix.assign(fit_mix(scores[0], scores[1], targets[known:], self.multi_label))
+        mix = fit_mix(scores[0], scores[1], targets[known:], self.multi_label) if self.dev else PRIOR
+        self.model.mix.assign(mix)
         # These figures are taken now, while the n-gram model has not seen the dev set.
         self.dev_answers = Scores()
         probabilities = self.model.probabilities(*scores).numpy()
@@ -82,7 +87,7 @@ class ClassifyTask:
             self.dev_answers.add(
                 example, answer(dict(zip(self.label_ids, row, strict=True)), self.multi_label)
             )
-        if self.corpus.held_out:
+        if self.dev and self.corpus.held_out:
             ngrams.fit(matrix, targets)
 
     def endpoints(self) -> dict[str, Endpoint]:
@@ -90,11 +95,15 @@ class ClassifyTask:
 
     def metadata(self) -> dict[str, Any]:
         config = {name: self.model.config[name] for name in ("labels", "multi_label", "embedding_width")}
-        return config | {"vocabulary_size": len(self.model.subwords)}
+        sizes = {"vocabulary_size": len(self.model.subwords), "most_text_bytes": self.model.most_text_bytes}
+        return config | sizes | {"reading": self.corpus.reading}
 
-    def review(self, export: Export) -> tuple[dict[str, float], Sequence[Any]]:
-        texts = [example.text for example in self.scored[:CHECKED_EXAMPLES]]
-        trained = self.model.probabilities(*self.dev_scores(CHECKED_EXAMPLES))
+    def measure(self, export: Export) -> dict[str, float]:
+        return Classifier.of(export).score(self.scored).summary()
+
+    def review(self, export: Export) -> Review:
+        texts = checked_texts(example.text for example in self.scored)
+        trained = self.model.probabilities(*self.dev_scores(len(texts)))
         for count in (1, len(texts)):  # one text alone takes another branch of the graph
             exported = export.run("serving_default", text=texts[:count])["probabilities"]
             expect_same("probabilities", exported, trained[:count])
@@ -115,7 +124,9 @@ class ClassifyTask:
         if not self.multi_label:
             pairs = {(true, predicted): count for ((true,), (predicted,)), count in scores.pairs.items()}
             sections.insert(0, Heatmap.of_confusions(pairs))
-        return scores.summary(), sections
+        return Review(
+            scores.summary(), sections, accuracy_standing(scores.pairs, "always the commonest label")
+        )
 
 
 def _shortened(text: str) -> str:

@@ -7,8 +7,10 @@ import tensorflow as tf
 
 from recurra.apps.classify import brackets
 from recurra.apps.classify.model import ClassifierModel
+from recurra.apps.modelling.bounded import Outputs, in_groups
 from recurra.apps.modelling.parts import Linear
-from recurra.apps.text import Normalised, pad
+from recurra.apps.serving import limits
+from recurra.apps.text import Normalised, normalise, pad
 from recurra.layers.tree_layers import TreeLSTM
 from recurra.layers.typing import Tensor
 
@@ -16,6 +18,7 @@ from recurra.layers.typing import Tensor
 @keras.saving.register_keras_serializable("recurra")
 class TreeClassifier(ClassifierModel):
     plain = staticmethod(brackets.leaves)
+    most_text_bytes = limits.EXPORT_TREE_BYTES  # a tree cannot be read in parts
 
     def __init__(self, config: dict[str, Any]) -> None:
         super().__init__(config)
@@ -50,8 +53,10 @@ class TreeClassifier(ClassifierModel):
         return self.classifier(self.dropout(states, training=training))
 
     def recurrent_scores(self, text: Tensor, plain: Normalised) -> Tensor:
-        ids, pieces, parents, counts = self.encode(
-            tf.where(brackets.is_tree(text), text, brackets.balanced(plain))
-        )
-        logits = self.logits(ids, pad(pieces, counts), pad(parents + 1, counts) - 1, counts)
-        return tf.gather(logits, counts - 1, batch_dims=1)
+        def of_roots(text: Tensor) -> tuple[Outputs, Outputs]:
+            trees = tf.where(brackets.is_tree(text), text, brackets.balanced(normalise(text)))
+            ids, pieces, parents, counts = self.encode(trees)
+            logits = self.logits(ids, pad(pieces, counts), pad(parents + 1, counts) - 1, counts)
+            return {"logits": tf.gather(logits, counts - 1, batch_dims=1)}, {}
+
+        return in_groups(of_roots, text)[0]["logits"]

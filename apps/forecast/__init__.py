@@ -1,6 +1,7 @@
 """Forecasting: the next rows of a table of measurements, with intervals. See docs/forecast.md."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from recurra.apps.forecast.predictor import Forecaster
@@ -25,14 +26,20 @@ def train(
     time: str | None = None,
     day_first: bool | None = None,
     decimal: str | None = None,
+    missing: str | float | Sequence[str | float] | None = None,
     **options: Any,
 ) -> Forecaster:
     """Trains on a path, a list of rows or a DataFrame, and exports. `options` are `Settings`."""
     settings = Settings(**options)
-    reading = {"time": time, "day_first": day_first, "decimal": decimal}
-    request = read_request(settings, data, dev, target, inputs, horizon, lookback, split, reading)
+    reading = {"time": time, "day_first": day_first, "decimal": decimal, "missing": missing}
+    read = partial(read_request, settings, data, dev, target, inputs, horizon, lookback, split)
+    # Mistakes show before TensorFlow is imported, unless the --from model has a say in how to read.
+    request = None if settings.start_from else read(reading)
     import_tensorflow()
     from recurra.apps.forecast.preparation import prepare
     from recurra.apps.training.pipeline import train_and_publish
 
-    return Forecaster(*train_and_publish("forecast", settings, lambda s: prepare(s, request)))
+    def task(settings: Settings) -> Any:
+        return prepare(settings, lambda earlier: request or read(reading | earlier), lookback)
+
+    return Forecaster(*train_and_publish("forecast", settings, task))

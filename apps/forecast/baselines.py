@@ -11,6 +11,7 @@ from recurra.apps.forecast.windows import Windows
 
 Method = Callable[[np.ndarray], np.ndarray]
 
+LAST_VALUE = "last value"
 ARMA_ORDER = (2, 0, 1)
 HMM_STATES = 8
 MOST_FITTED_ROWS = 3000
@@ -36,7 +37,7 @@ def naive_methods(windows: Windows) -> dict[str, Method]:
         found = seasonal[np.maximum(rows, 0)]
         return np.where(np.isnan(found) | (rows < 0)[..., None], last_value(origins), found)
 
-    return {"last value": last_value} | ({"seasonal naive": seasonal_naive} if layout.season > 1 else {})
+    return {LAST_VALUE: last_value} | ({"seasonal naive": seasonal_naive} if layout.season > 1 else {})
 
 
 def _carried(values: np.ndarray, period: int) -> np.ndarray:

@@ -1,8 +1,8 @@
 """`recurra forecast`."""
 
-import functools
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import click
@@ -11,13 +11,17 @@ from recurra.apps import console
 from recurra.apps import forecast as app
 from recurra.apps.compare import compare as compare_cells
 from recurra.apps.forecast.layout import check_steps
+from recurra.apps.forecast.request import DESCENT_SETTINGS
 from recurra.apps.formats import csv_line, reported, stream_series_rows
 from recurra.apps.startup import import_tensorflow
 
 reading_options = console.together(
-    click.option("--time", metavar="COL", help="The time column, or none to take the rows as equal steps."),
+    console.once("--time", metavar="COL", help="The time column, or none to take the rows as equal steps."),
     click.option("--day-first/--month-first", default=None, help="How to read 01/02/2024, if no row shows."),
     click.option("--decimal", metavar=".|,", help="How to read 1,234, if no row shows."),
+    click.option(
+        "--missing", metavar="VALUE", multiple=True, help="A number that marks a missing value, or none."
+    ),
 )
 column_options = console.together(
     click.option("--target", metavar="COL", multiple=True, help="A column to forecast. [default: all]"),
@@ -90,7 +94,12 @@ def predict(model: str, file: str, as_json: bool, **reading: Any) -> None:
 @console.json_option
 def compare(cells: list[str], as_json: bool, **options: Any) -> None:
     """Train several cells under one budget, and print quality, time, latency and size."""
-    compare_cells(functools.partial(app.train, **options), cells, as_json)
+
+    def train_cell(cell: str, out: Path) -> app.Forecaster:
+        unused = dict.fromkeys(DESCENT_SETTINGS) if cell == "esn" and set(cells) != {"esn"} else {}
+        return app.train(cell=cell, out=out, **options | unused)
+
+    compare_cells(train_cell, cells, as_json)
 
 
 @forecast.command()
@@ -115,7 +124,8 @@ def online(file: str, target: Sequence[str], inputs: Sequence[str], horizon: int
     import_tensorflow()
     from recurra.apps.forecast.online import forecast_stream
 
-    reading = {name: options.pop(name) for name in ("time", "day_first", "decimal", "encoding")}
+    reading = {name: options.pop(name) for name in ("time", "day_first", "decimal", "missing", "encoding")}
+    reading |= {"measured": [*target, *inputs], "only_measured": bool(target and inputs)}
     with reported() as skipped:
         stream = stream_series_rows(file, skipped=skipped, **reading)
         for cells in forecast_stream(stream, target, inputs, horizon, **options):

@@ -54,6 +54,10 @@ class Layout:
         """Which columns the model may read."""
         return np.array([self.horizon > 0 or name not in self.targets for name in self.columns])
 
+    def reading(self, usual: Mapping[str, Any]) -> dict[str, Any]:
+        """The `SeriesOptions` for a file that this model is to read. `usual` is how its training data was."""
+        return {"usual": usual, "measured": self.columns, "only_measured": True}
+
     def standardised(self, values: np.ndarray) -> np.ndarray:
         return (values - self.mean) / self.deviation
 
@@ -80,7 +84,7 @@ def read(source: Source, **reading: Any) -> Series:
         if largest > LARGEST_VALUE:
             raise UserError(
                 f"The column {name!r} holds {largest:g}, and the limit is {LARGEST_VALUE:g}. "
-                "If that marks a missing value, leave the cell empty."
+                "If that marks a missing value, name it with --missing."
             )
     rows = len(series.values) - np.isnan(series.values[::-1]).all(axis=1).argmin()
     times = None if series.times is None else series.times[:rows]

@@ -9,6 +9,7 @@ import tensorflow as tf
 from recurra.apps.forecast.layout import Layout
 from recurra.apps.forecast.linear import LinearFit, recent_rows
 from recurra.apps.forecast.network import Estimates, Network
+from recurra.apps.formats.sentinels import marked_values
 from recurra.apps.modelling.parts import ConfiguredModel
 from recurra.layers.typing import Tensor
 
@@ -42,7 +43,7 @@ class ForecastModel(ConfiguredModel):
             variable.assign(values)
 
     def call(self, history: Tensor, known: Tensor | None = None, unrolled: bool = False) -> dict[str, Tensor]:
-        """`history` is [batch, lookback, columns]. A value is missing if it is not finite, or not `known`."""
+        """`history` is [batch, lookback, columns]. A value is missing if it is not finite, marked so or not `known`."""
         history = self.prepared(history, known)
         forecast, below, above = self.blended(self.linear(history), self.network(history, unrolled=unrolled))
         return {
@@ -58,6 +59,8 @@ class ForecastModel(ConfiguredModel):
         """Standardised, and with gaps filled as `windows.filled` fills them."""
         layout = self.layout
         known = (is_finite(history) if known is None else known) & layout.visible
+        for marker in marked_values(self.config["reading"].get("missing", ())):
+            known &= history != np.float32(marker)
         values = tf.where(
             known, (history - np.array(layout.mean, "float32")) / np.array(layout.deviation, "float32"), 0.0
         )

@@ -22,7 +22,7 @@ SUFFIXES = {"forecast": "", "lower": "_lower", "upper": "_upper"}
 
 
 class Forecaster(Predictor):
-    """`reading` is `time`, `day_first`, `decimal` and `encoding`, as `read_series` takes them."""
+    """`reading` is `time`, `day_first`, `decimal`, `missing` and `encoding`, as `read_series` takes them."""
 
     app = "forecast"
 
@@ -79,8 +79,7 @@ class Forecaster(Predictor):
         return Backtest(self.export, windows, windows.origins, fitted_methods(windows, first)).figures()
 
     def _reading(self, given: dict[str, Any]) -> dict[str, Any]:
-        """What training was told about the times holds until the user says otherwise."""
-        return self.export.metadata["reading"] | {k: v for k, v in given.items() if v is not None}
+        return self.layout.reading(self.export.metadata["reading"]) | given
 
     def _check_history(self, values: np.ndarray) -> None:
         layout = self.layout

@@ -1,6 +1,8 @@
 """From a table of measurements to a forecaster that is ready to train."""
 
+import dataclasses
 import logging
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,12 +13,14 @@ from recurra.apps.forecast.calibration import floors
 from recurra.apps.forecast.layout import Layout, choose_columns, find_column
 from recurra.apps.forecast.linear import LinearFit, fit_linear
 from recurra.apps.forecast.model import ForecastModel
-from recurra.apps.forecast.request import Request
-from recurra.apps.forecast.split import Ends, record_seen, row_times
+from recurra.apps.forecast.request import Request, check_recipe
+from recurra.apps.forecast.rows import DEV, TEST, TRAIN, Rows, kept_rows
+from recurra.apps.forecast.split import DEFAULT_SPLIT, Ends, record_seen, row_times, trained_rows
 from recurra.apps.forecast.task import ForecastTask
 from recurra.apps.forecast.windows import Windows, filled
 from recurra.apps.formats import Series
-from recurra.apps.training.preparation import continued, earlier_model, model_shape
+from recurra.apps.training.earlier import Earlier
+from recurra.apps.training.preparation import continued, earlier_run, model_shape, warn_of_forgetting
 from recurra.apps.training.settings import Settings
 
 LEAST_WINDOWS = {"training": 8, "dev": 2}
@@ -24,39 +28,121 @@ MOST_MEASURED_SEQUENCES = 2000
 log = logging.getLogger("recurra")
 
 
-def prepare(settings: Settings, request: Request) -> ForecastTask:
-    series, ends = request.series, request.ends
-    earlier = earlier_model(settings, ForecastModel, lookback=request.lookback)
-    layout = _same_layout(earlier.layout, request) if earlier else _new_layout(request)
-    values = layout.values_of(series)
-    seen = record_seen(series, values, ends)
-    times = row_times(series) if series.times is None else series.times.tz_localize(None).to_numpy()
-    dev_rows = ends.dev - ends.train if request.dev is None else len(request.dev.values)
-    if request.dev is not None:
-        values, ends = _joined(layout, values[: ends.train], series, request.dev)
-        times = np.arange(len(values))
-        _extend(seen, record_seen(request.dev, values, Ends(*[len(request.dev.values)] * 3)))
+def prepare(
+    settings: Settings, read: Callable[[dict[str, Any]], Request], lookback: int | None
+) -> ForecastTask:
+    """`read` takes the `SeriesOptions` that the `--from` model adds."""
+    run = earlier_run(settings, ForecastModel, lookback=lookback)
+    earlier = run and run.model
     if earlier:
-        _extend(seen, earlier.config["seen"])
+        check_recipe(settings, earlier.config["cell"])
+    request = read(earlier.layout.reading(earlier.config["reading"]) if earlier else {})
+    layout = _same_layout(earlier.layout, request) if earlier else _new_layout(request)
+    series, values = request.series, layout.values_of(request.series)
+    rows, seen = _own_rows(layout, request, values, settings)
+    if run:
+        _extend(seen, run.model.config["seen"])
+        rows = _after_earlier(rows, run, values, settings)
 
-    standardised = layout.standardised(values)
-    train, dev = Windows(standardised, layout, 0, ends.train), Windows(standardised, layout, *ends[:2])
-    _check_enough("training", train, ends.train)
-    _check_enough("dev", dev, dev_rows)
-    log.info(
-        f"Forecasting {', '.join(map(repr, layout.targets))} with horizon {layout.horizon} and look-back "
-        f"{layout.lookback}. Rows: {ends.train:,} training, {dev_rows:,} dev, "
-        f"{ends.test - ends.dev:,} test."
-    )
+    standardised = dataclasses.replace(rows, values=layout.standardised(rows.values))
+    train, dev = standardised.windows(layout, TRAIN), standardised.windows(layout, DEV)
+    _say_choices(layout, series, rows)
+    _check_enough("training", train, rows.count(TRAIN))
+    _check_enough("dev", dev, rows.count(DEV))
     linear = fit_linear(train, dev)
-    about_data = {"seen": seen, "reading": {key: request.reading[key] for key in ("time", "day_first")}}
+    about_data = {"seen": seen, "reading": series.reading if settings.format > 1 else request.told}
     if earlier:
         model = continued(earlier, settings, **about_data)
     else:
         model = ForecastModel(vars(layout) | _shape(settings, linear, train) | about_data)
     model.set_linear(linear)
-    model.floor.assign(floors(values[: ends.dev, layout.target_places]))
-    return ForecastTask(model, train, dev, values, times, ends)
+    model.floor.assign(floors(rows.values[np.isin(rows.roles, (TRAIN, DEV))][:, layout.target_places]))
+    return ForecastTask(model, train, dev, rows, _plotted_times(request, len(rows.values)))
+
+
+def _own_rows(
+    layout: Layout, request: Request, values: np.ndarray, settings: Settings
+) -> tuple[Rows, dict[str, Any]]:
+    """The rows of the user's data with their roles, and the record of those that the model will have seen."""
+    series, ends = request.series, request.ends
+    rows, seen = Rows.of(series, values, ends), record_seen(series, values, ends)
+    if request.dev is None:
+        return rows, seen
+    rows = rows.cut(ends.train)
+    count = len(request.dev.values)
+    dev = Rows.of(request.dev, layout.values_of(request.dev), Ends(0, count, count))
+    if settings.format > 1:
+        dev = _leaving_out(dev, dev.places_in(rows) >= 0)
+    if not dev.count(DEV):
+        share = DEFAULT_SPLIT[1] / sum(DEFAULT_SPLIT[:2])
+        held_out = Ends(round((1 - share) * ends.train), ends.train, ends.test)
+        return Rows.of(series, values, held_out), record_seen(series, values, held_out)
+    _extend(seen, record_seen(request.dev, dev.values, Ends(count, count, count)))
+    return rows.then(dev, gap=0 if _follows(series, ends.train, request.dev) else layout.lookback), seen
+
+
+def _leaving_out(rows: Rows, is_trained_on: np.ndarray) -> Rows:
+    if count := int((is_trained_on & (rows.roles == DEV)).sum()):
+        log.warning(
+            f"Dev scores leave out {count:,} of the {rows.count(DEV):,} dev rows: training has them too."
+        )
+    return rows.only_reading(is_trained_on & (rows.roles != TRAIN))
+
+
+def _after_earlier(rows: Rows, run: Earlier, values: np.ndarray, settings: Settings) -> Rows:
+    """The rows that the `--from` model kept, and then the new ones. A row that both have counts once."""
+    layout, kept = run.model.layout, kept_rows(run.kept)
+    if not kept:
+        warn_of_forgetting()
+        trained = trained_rows(run.model.config["seen"], values) if settings.format > 1 else 0
+        return _leaving_out(rows, np.arange(len(rows.values)) < trained)
+    earlier_parts = []
+    for old in kept:
+        places = rows.places_in(old)
+        rows = _leaving_out(rows, (places >= 0) & (old.roles[places] == TRAIN))
+        replaced = places[(places >= 0) & np.isin(rows.roles, (TRAIN, DEV))]
+        old = old.only_reading(np.isin(np.arange(len(old.values)), replaced))
+        if old.count(TRAIN) or old.count(DEV):
+            earlier_parts.append(old)
+    log.info(
+        f"Training also on {sum(old.count(TRAIN) for old in earlier_parts):,} rows that the earlier model kept."
+    )
+    for old in reversed(earlier_parts):
+        rows = old.then(rows, gap=layout.lookback + layout.steps)
+    return rows
+
+
+def _follows(series: Series, rows: int, dev: Series) -> bool:
+    """Whether the `--dev` rows are the very next after the first `rows` of `series`."""
+    if not (series.time_name and dev.time_name and rows):
+        return False
+    if series.times is None:
+        return bool(np.isclose(row_times(dev)[0] - row_times(series)[rows - 1], series.step))
+    return bool(np.isclose(row_times(dev)[0], (series.times[rows - 1] + series.step).value / 1e9, 0))
+
+
+def _plotted_times(request: Request, count: int) -> np.ndarray:
+    """The data's own times for its rows, which come last. Rows from elsewhere have none that fit beside them."""
+    series, rows = request.series, request.ends.test
+    if request.dev is not None or (count > rows and request.ends.test == request.ends.dev):
+        return np.arange(count)
+    times = row_times(series) if series.times is None else series.times.tz_localize(None).to_numpy()
+    return np.concatenate([times[:1].repeat(count - rows), times[:rows]])
+
+
+def _say_choices(layout: Layout, series: Series, rows: Rows) -> None:
+    if series.time_name is None:
+        time = "There is no time column, so each row is one step, in the order given."
+    else:
+        step = seasons.describe_step(layout.step_seconds) if layout.step_seconds else f"{series.step}"
+        time = f"Time is from {series.time_name!r}, in steps of {step}."
+    targets, columns = (", ".join(map(repr, names)) for names in (layout.targets, layout.columns))
+    log.info(
+        f"Forecasting {targets} from {columns}, with horizon {layout.horizon} and look-back {layout.lookback}."
+    )
+    log.info(time)
+    train, dev, test = map(rows.count, (TRAIN, DEV, TEST))
+    log.info(f"Split, in time order: {train:,} training, {dev:,} dev and {test:,} test rows.")
 
 
 def _new_layout(request: Request) -> Layout:
@@ -98,22 +184,6 @@ def _same_layout(layout: Layout, request: Request) -> Layout:
         if changed:
             raise UserError(f"{option} cannot change with --from. That model has {kept}.")
     return layout
-
-
-def _joined(layout: Layout, train: np.ndarray, series: Series, dev: Series) -> tuple[np.ndarray, Ends]:
-    """The `--dev` rows after the training rows. Unless they are the very next, a gap keeps the two apart."""
-    gap = layout.lookback
-    if series.time_name and dev.time_name and len(train):
-        last = row_times(series)[len(train) - 1]
-        if series.times is None:
-            follows = np.isclose(row_times(dev)[0] - last, series.step)
-        else:
-            follows = np.isclose(
-                row_times(dev)[0], (series.times[len(train) - 1] + series.step).value / 1e9, 0
-            )
-        gap = 0 if follows else gap
-    values = np.concatenate([train, np.full((gap, train.shape[1]), np.nan), layout.values_of(dev)])
-    return values, Ends(len(train), len(values), len(values))
 
 
 def _extend(seen: dict[str, Any], more: dict[str, Any]) -> None:

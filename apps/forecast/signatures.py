@@ -6,16 +6,21 @@ import numpy as np
 import tensorflow as tf
 
 from recurra.apps.forecast.model import ForecastModel, is_finite
+from recurra.apps.modelling.bounded import in_groups
 from recurra.apps.serving.export import Endpoint
 from recurra.layers.typing import Tensor
+
+STATES_A_BYTE = 512  # this many take about the memory that a byte of text does
 
 
 def endpoints(model: ForecastModel) -> dict[str, Endpoint]:
     layout = model.layout
-    lookback, columns = layout.lookback, len(layout.columns)
+    lookback, columns, units = layout.lookback, len(layout.columns), model.config["units"]
 
     def forecast(history: Tensor) -> dict[str, Tensor]:
-        return model.call(history, unrolled=True)
+        network = model.network
+        sizes = tf.fill(tf.shape(history)[:1], network.groups * network.segments * units // STATES_A_BYTE)
+        return in_groups(lambda group: (model.call(group, unrolled=True), {}), history, sizes)[0]
 
     def linear(history: Tensor) -> dict[str, Tensor]:
         return {"forecast": model.in_units(model.linear(model.prepared(history)))}

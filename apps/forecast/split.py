@@ -73,5 +73,11 @@ def unseen_rows(seen: Mapping[str, Any], series: Series, values: np.ndarray) -> 
     return first, ends.test if same_start and len(values) == seen["rows"] else len(values)
 
 
+def trained_rows(seen: Mapping[str, Any], values: np.ndarray) -> int:
+    """How many of the first rows a model was trained on, if they are those of its own file."""
+    ends = Ends(*seen["ends"])
+    return ends.train if _digest(values[: ends.dev]) == seen["digest"] else 0
+
+
 def _digest(values: np.ndarray) -> str:
     return hashlib.sha256(np.nan_to_num(values, nan=np.inf).astype("float32").tobytes()).hexdigest()

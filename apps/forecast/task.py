@@ -1,40 +1,44 @@
 """Training a forecaster: batches, loss, calibration, the export and the report."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from recurra.apps.errors import UserError
 from recurra.apps.forecast import calibration, signatures
-from recurra.apps.forecast.backtest import Backtest
+from recurra.apps.forecast.backtest import MODEL, Backtest
+from recurra.apps.forecast.baselines import LAST_VALUE
+from recurra.apps.forecast.layout import Layout
 from recurra.apps.forecast.model import ForecastModel
 from recurra.apps.forecast.network import Estimates
 from recurra.apps.forecast.report import report_sections
 from recurra.apps.forecast.reservoir import fit_readout
-from recurra.apps.forecast.split import Ends
+from recurra.apps.forecast.rows import DEV, TEST, Rows
 from recurra.apps.forecast.windows import Windows, filled
 from recurra.apps.serving.export import Endpoint
 from recurra.apps.serving.load import Export
 from recurra.apps.training.exports import CHECKED_EXAMPLES, expect_same
+from recurra.apps.training.pipeline import Review
+from recurra.apps.training.standing import Standing
 from recurra.apps.training.task import Recipe
 from recurra.layers.typing import Tensor
 
 MOST_SCORED_SEQUENCES = 6000
 TAIL = (1 - calibration.COVERAGE) / 2
 SQUARED_WEIGHT = 0.25
+MEAN = "training mean"
+LEAST_GAIN = 0.01  # of the squared error, over a trivial forecast
 
 
 class ForecastTask:
-    """`train` and `dev` are standardised. `values` are all the rows in the user's units, at `times`."""
+    """`train` and `dev` are standardised, and `rows` in the user's units, at `times`."""
 
     higher_is_better = False
 
-    def __init__(
-        self, model: ForecastModel, train: Windows, dev: Windows, values: np.ndarray, times: Any, ends: Ends
-    ) -> None:
+    def __init__(self, model: ForecastModel, train: Windows, dev: Windows, rows: Rows, times: Any) -> None:
         self.model, self.train, self.dev = model, train, dev
-        self.values, self.times, self.ends = values, times, ends
+        self.rows, self.times, self.keep = rows, times, rows.keep
         layout, groups = model.layout, model.network.groups
         self.batch_signature = (
             tf.TensorSpec([None, layout.lookback, len(layout.columns)]),
@@ -108,9 +112,18 @@ class ForecastTask:
         kept = {name: self.model.config[name] for name in ("seen", "reading", "together")}
         return vars(self.model.layout) | kept | {"blend": blend}
 
-    def review(self, export: Export) -> tuple[dict[str, float], Sequence[Any]]:
-        layout, ends = self.model.layout, self.ends
-        dev = Windows(self.values, layout, ends.train, ends.dev)
+    def measure(self, export: Export) -> dict[str, float]:
+        export.require_app("forecast")
+        theirs, ours = Layout.of(export.metadata), self.model.layout
+        if (theirs.columns, theirs.targets, theirs.horizon) != (ours.columns, ours.targets, ours.horizon):
+            raise UserError(f"{export.path} forecasts something else.")
+        dev = self.rows.windows(theirs, DEV)
+        origins = np.intersect1d(dev.origins, self.scored)
+        return Backtest(export, dev, origins).summary() if len(origins) else {}
+
+    def review(self, export: Export) -> Review:
+        layout = self.model.layout
+        dev = self.rows.windows(layout, DEV)
         origins = dev.sample(CHECKED_EXAMPLES)
         linear, *estimates = self._members(filled(self.dev.history(origins)))
         trained = self.model.in_units(self.model.blended(linear, Estimates(*estimates))[0])
@@ -120,10 +133,18 @@ class ForecastTask:
         unit = np.take(layout.deviation, layout.target_places) + 1e-2 * np.abs(trained).max(axis=(0, 1))
         expect_same("forecasts", exported / unit, trained / unit, tolerance=1e-2)
 
-        on_dev = Backtest(export, dev, self.scored)
-        test = Windows(self.values, layout, ends.dev, ends.test, whole=True)
+        means = np.take(layout.mean, layout.target_places)
+        on_dev = Backtest(export, dev, self.scored, {MEAN: lambda _: means})
+        test = self.rows.windows(layout, TEST, whole=True)
         shown = ("Test", Backtest(export, test, test.origins)) if len(test) else ("Dev", on_dev)
-        return on_dev.summary(), report_sections(*shown, self.times)
+        return Review(on_dev.summary(), report_sections(*shown, self.times), _standing(on_dev))
+
+
+def _standing(backtest: Backtest) -> Standing:
+    errors = {name: figures["mse"] for name, figures in backtest.by_method().items()}
+    trivial = min(errors.keys() & {LAST_VALUE, MEAN}, key=errors.__getitem__)
+    is_better = errors[MODEL] < (1 - LEAST_GAIN) * errors[trivial]
+    return Standing("standardised MSE", errors[MODEL], trivial, errors[trivial], is_better)
 
 
 def _pinball(margin: Tensor, tail: float) -> Tensor:

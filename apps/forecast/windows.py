@@ -19,26 +19,35 @@ class Windows:
     Args:
         values: [rows, columns], with NaN where a value is missing.
         whole: Leave out the windows whose horizon runs past `stop`.
+        scored: Which rows may be forecast. The others are only read. By default all may.
     """
 
     def __init__(
-        self, values: np.ndarray, layout: Layout, first: int, stop: int, whole: bool = False
+        self,
+        values: np.ndarray,
+        layout: Layout,
+        first: int,
+        stop: int,
+        whole: bool = False,
+        scored: np.ndarray | None = None,
     ) -> None:
         self.layout, self.values = layout, values[:stop].astype("float32")
         lookback, steps, now = layout.lookback, layout.steps, int(layout.horizon == 0)
         readable = np.where(layout.visible, self.values, np.float32("nan"))
         self._histories = _views(readable, lookback, before=lookback - now, after=now)
-        self._futures = _views(self.values[:, layout.target_places], steps, before=0, after=steps)
+        is_scored = np.ones(len(self.values), bool) if scored is None else scored[:stop]
+        targets = np.where(is_scored[:, None], self.values[:, layout.target_places], np.float32("nan"))
+        self._futures = _views(targets, steps, before=0, after=steps)
 
         # A window needs a reading in its last row, half the usual number in all, and a value to be scored on.
         origins = np.arange(max(first, lookback - now), stop - (steps - 1 if whole else 0))
         has_reading = (~np.isnan(readable)).sum(axis=1) > 0
         readings = _sums(has_reading, origins + now - lookback, lookback)
-        scored = _sums((~np.isnan(self.values[:, layout.target_places])).sum(axis=1), origins, steps)
-        kept = has_reading[origins + now - 1] & (scored > 0)
+        truths = _sums((~np.isnan(targets)).sum(axis=1), origins, steps)
+        kept = has_reading[origins + now - 1] & (truths > 0) & is_scored[origins]
         if kept.any():
             kept &= 2 * readings >= np.median(readings[kept])
-        self.origins, self._scored = origins[kept], scored[kept]
+        self.origins, self._scored = origins[kept], truths[kept]
         self.sizes = np.full(len(self.origins), lookback)
 
     def __len__(self) -> int:

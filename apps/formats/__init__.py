@@ -1,6 +1,7 @@
 """Users' files, Python data and TensorFlow Datasets, read as streams of examples."""
 
-from .conllu import conllu_words, format_conllu, is_conllu, retag_conllu
+from .choices import Choices
+from .conllu import conllu_blocks, format_conllu, is_conllu
 from .labelled import LabelledText, read_labelled
 from .pairs import Pair, read_pairs
 from .series import Series, read_series
@@ -14,6 +15,7 @@ from .tfds import dev_source, evaluation_source
 from .writing import csv_line
 
 __all__ = [
+    "Choices",
     "LabelledText",
     "Pair",
     "Series",
@@ -22,7 +24,7 @@ __all__ = [
     "Skipped",
     "Source",
     "TaggedSentence",
-    "conllu_words",
+    "conllu_blocks",
     "csv_line",
     "dev_source",
     "evaluation_source",
@@ -35,6 +37,5 @@ __all__ = [
     "read_texts",
     "reported",
     "reporting_skipped",
-    "retag_conllu",
     "stream_series_rows",
 ]

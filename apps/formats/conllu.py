@@ -1,33 +1,29 @@
 """CoNLL-U: reading it, changing its tags, and writing it."""
 
-import codecs
 import re
-from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from recurra.apps.errors import UserError
 
 from .skipped import Skipped
 from .sources import File, Source, bare, is_files, keep_for_next_reader, open_files
-from .spacing import TaggedSentence, tagged_sentence, text_comment
+from .spacing import Located, Multiword, tagged_sentence, text_comment
 from .tables import BINARY_SUFFIXES
+from .tag_schemes import marks_spans
 
-_TAG_FIELDS = {"upos": 3, "xpos": 4, "feats": 5}
+# CONJ is the first edition's name for CCONJ.
+UNIVERSAL_TAGS = {
+    *("ADJ", "ADP", "ADV", "AUX", "CCONJ", "CONJ", "DET", "INTJ", "NOUN", "NUM", "PART", "PRON", "PROPN"),
+    *("PUNCT", "SCONJ", "SYM", "VERB", "X"),
+}
+TAG_FIELDS = {"upos": 3, "xpos": 4, "feats": 5}
+_MISC = 9
 _ID = re.compile(r"[0-9]{1,9}([-.][0-9]{1,9})?")
-_BATCH_SENTENCES = 4096
+_NO_SPACE = re.compile(r"(?:^|[\t|])SpaceAfter=No(?:\s*$|\|)")
 
 
-class Multiword(NamedTuple):
-    """A token of the text that stands for `size` words, from the one at index `first`."""
-
-    first: int
-    size: int
-    surface: str
-    space_after: bool
-
-
-class _Block(NamedTuple):
+class Block(NamedTuple):
     """A sentence with its comments and the blank line after it."""
 
     start: int
@@ -35,6 +31,36 @@ class _Block(NamedTuple):
     word_lines: list[int]  # indices into `lines`
     words: list[list[str]]  # the ten fields of each
     multiwords: list[Multiword]
+
+    @property
+    def forms(self) -> list[str]:
+        return [word[1] for word in self.words]
+
+    def retagged(self, tags: Sequence[str], place: str) -> str:
+        """The lines with `tags` in the `place` that `place_for` gave, and no other change."""
+        lines = list(self.lines)
+        for index, tag in zip(self.word_lines, tags, strict=True):
+            content = lines[index].rstrip(" \t\r\n")
+            fields = content.split("\t")
+            if place in TAG_FIELDS:
+                fields[TAG_FIELDS[place]] = tag
+            else:
+                kept = [
+                    item for item in fields[_MISC].split("|") if item != "_" and not item.startswith(place)
+                ]
+                fields[_MISC] = "|".join([*kept, place + tag.replace("|", "/")])
+            lines[index] = "\t".join(fields) + lines[index][len(content) :]
+        return "".join(lines)
+
+
+def place_for(tags: Iterable[str], field: str | None) -> str:
+    """Where a model's tags belong: the `field` that it learnt them from, UPOS, or a key of MISC."""
+    tags = set(tags)
+    if field in TAG_FIELDS:
+        return field
+    if tags <= UNIVERSAL_TAGS | {"_"}:
+        return "upos"
+    return "NER=" if marks_spans(dict.fromkeys(tags, 1)) else "Tag="
 
 
 def is_conllu(source: Source, encoding: str = "utf-8") -> bool:
@@ -55,8 +81,10 @@ def holds_conllu(file: File) -> bool:
     return len(fields) == 10 and bool(_ID.fullmatch(fields[0])) and ("\t" in first or "_" in fields)
 
 
-def read_conllu(file: File, column: str, skipped: Skipped) -> Iterator[TaggedSentence]:
+def read_conllu(file: File, column: str, skipped: Skipped) -> Iterator[Located]:
     field = _tag_field(column)
+    # A word with no SpaceAfter=No has a space after it only in a file that uses the mark.
+    marks_spaces = any(map(_NO_SPACE.search, file.peek()))
     for block in _blocks(file):
         if not block.words:
             continue
@@ -65,58 +93,21 @@ def read_conllu(file: File, column: str, skipped: Skipped) -> Iterator[TaggedSen
             skipped.add(f"no {column} tags", file.where(block.start))
             continue
         text = max((text_comment(bare(line)) for line in block.lines[: block.word_lines[0]]), default="")
-        spaces = ["SpaceAfter=No" not in word[9] for word in block.words]
-        yield treebank_sentence([word[1] for word in block.words], tags, spaces, block.multiwords, text)
+        spaces = [not _NO_SPACE.search(word[_MISC]) for word in block.words]
+        is_marked = not all(spaces) or not all(multiword.space_after for multiword in block.multiwords)
+        marks_spaces = marks_spaces or is_marked
+        recorded = spaces if is_marked or (marks_spaces and not text) else None
+        sentence = tagged_sentence(block.forms, tags, recorded, text, block.multiwords)
+        yield Located(sentence, file.where, [block.start + index for index in block.word_lines])
 
 
 def is_untagged(tags: Sequence[str], column: str) -> bool:
     return column.lower() != "feats" and all(tag == "_" for tag in tags)
 
 
-def treebank_sentence(
-    words: list[str], tags: list[str], spaces: list[bool], multiwords: list[Multiword], text: str
-) -> TaggedSentence:
-    """Words that spell their multiword token ("do", "n't") touch; others ("de", "le" for "du") do not.
-
-    Run together, the second kind would teach a segmenter to split "dele", which no text holds.
-    """
-    for first, size, surface, space_after in multiwords:
-        if parts := words[first : first + size]:
-            inner = ["".join(parts) != surface] * (len(parts) - 1)
-            spaces[first : first + size] = [*inner, space_after]
-    return tagged_sentence(words, tags, None if all(spaces) else spaces, text)
-
-
-def conllu_words(source: Source, encoding: str = "utf-8") -> Iterator[list[str]]:
-    """Each sentence's words, tagged or not."""
-    blocks = (block for file in open_files(source, encoding) for block in _blocks(file))
-    return ([word[1] for word in block.words] for block in blocks if block.words)
-
-
-def retag_conllu(
-    source: Source,
-    tagger: Callable[[list[list[str]]], list[list[str]]],
-    column: str = "upos",
-    encoding: str = "utf-8",
-) -> Iterator[bytes]:
-    """The file, a batch of sentences at a time, with `tagger`'s tags in one column and no other change."""
-    field = _tag_field(column)
-    for file in open_files(source, encoding):
-        blocks = _blocks(file)
-        encoder = None
-        while batch := list(islice(blocks, _BATCH_SENTENCES)):
-            sentences = [block for block in batch if block.words]
-            tagged = tagger([[word[1] for word in block.words] for block in sentences]) if sentences else []
-            for block, tags in zip(sentences, tagged, strict=True):
-                for index, tag in zip(block.word_lines, tags, strict=True):
-                    fields = block.lines[index].split("\t")
-                    fields[field] = tag
-                    block.lines[index] = "\t".join(fields)
-            encoder = encoder or codecs.getincrementalencoder(encoding)()
-            try:
-                yield encoder.encode("".join(line for block in batch for line in block.lines))
-            except UnicodeEncodeError:
-                raise UserError(f"The model's tags cannot be written in {encoding}.") from None
+def conllu_blocks(source: Source, encoding: str = "utf-8") -> Iterator[Block]:
+    """All of a source's lines, a sentence at a time, tagged or not."""
+    return (block for file in open_files(source, encoding) for block in _blocks(file))
 
 
 def format_conllu(
@@ -128,25 +119,25 @@ def format_conllu(
     """
     if len(spans) == 0:
         return ""
-    field = _TAG_FIELDS.get(column.lower(), _TAG_FIELDS["xpos"])
+    field = TAG_FIELDS.get(column.lower(), TAG_FIELDS["xpos"])
     lines = [f"# sent_id = {sentence_id}", f"# text = {' '.join(text.split())}"]
     for number, ((start, end), tag) in enumerate(zip(spans, tags, strict=True), 1):
         fields = [str(number), " ".join(text[start:end].split()) or "_", *"________"]
         fields[field] = tag
         if number < len(spans) and not text[end : end + 1].isspace():
-            fields[9] = "SpaceAfter=No"
+            fields[_MISC] = "SpaceAfter=No"
         lines.append("\t".join(fields))
     return "\n".join(lines) + "\n\n"
 
 
 def _tag_field(column: str) -> int:
-    if column.lower() not in _TAG_FIELDS:
-        raise UserError(f"For CoNLL-U, --column is one of {', '.join(_TAG_FIELDS)}; received {column!r}.")
-    return _TAG_FIELDS[column.lower()]
+    if column.lower() not in TAG_FIELDS:
+        raise UserError(f"For CoNLL-U, --column is one of {', '.join(TAG_FIELDS)}; received {column!r}.")
+    return TAG_FIELDS[column.lower()]
 
 
-def _blocks(file: File) -> Iterator[_Block]:
-    block = _Block(1, [], [], [], [])
+def _blocks(file: File) -> Iterator[Block]:
+    block = Block(1, [], [], [], [])
     for number, raw in enumerate(file.raw_lines(), 1):
         line = raw.lstrip("\ufeff").strip(" \t\r\n")
         if line and line[0] != "#":
@@ -158,7 +149,7 @@ def _blocks(file: File) -> Iterator[_Block]:
                 )
             if "-" in fields[0]:
                 first, last = map(int, fields[0].split("-"))
-                space_after = "SpaceAfter=No" not in fields[9]
+                space_after = not _NO_SPACE.search(fields[_MISC])
                 block.multiwords.append(
                     Multiword(len(block.words), max(0, last - first + 1), fields[1], space_after)
                 )
@@ -170,6 +161,6 @@ def _blocks(file: File) -> Iterator[_Block]:
         block.lines.append(raw)
         if not line:
             yield block
-            block = _Block(number + 1, [], [], [], [])
+            block = Block(number + 1, [], [], [], [])
     if block.lines:
         yield block

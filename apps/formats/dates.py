@@ -4,7 +4,8 @@ import re
 import unicodedata
 from collections.abc import Callable
 from datetime import datetime, time, timedelta
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import Any, Literal, NamedTuple
 
 from dateutil import parser
 
@@ -43,7 +44,7 @@ def read_date(cell: str) -> Readings:
 
 def _combine(year: str, month: str, day: str, clock: str | None) -> datetime | None:
     try:
-        date = datetime(_full_year(year), int(month), int(day))
+        date = datetime(full_year(year), int(month), int(day))
         if clock and re.fullmatch("24:00(:00)?", clock):
             return date + timedelta(days=1)
         return datetime.combine(date, _clock(clock)) if clock else date
@@ -51,7 +52,7 @@ def _combine(year: str, month: str, day: str, clock: str | None) -> datetime | N
         return None
 
 
-def _full_year(year: str) -> int:
+def full_year(year: str) -> int:
     return int(year) if len(year) > 2 else parser.parserinfo().convertyear(int(year))
 
 
@@ -76,7 +77,7 @@ def _read_unambiguous(cell: str) -> datetime | None:
     if match := re.fullmatch(r"(\d{4})-(\d\d)-(\d\d)[T ](24:00.*)", cell):
         return _combine(*match.groups())
     if match := _NAMED_MONTH.fullmatch(cell):
-        cell = f"{match[1]} {_full_year(match[2])}"
+        cell = f"{match[1]} {full_year(match[2])}"
     elif not re.search(r"^\d{4}|[A-Z]{3}", cell):  # Here the library would guess the order of day and month.
         return None
     try:
@@ -86,18 +87,38 @@ def _read_unambiguous(cell: str) -> datetime | None:
     return moment if moment.year > 1 else None
 
 
-def numeric_dates(values: list[float]) -> Callable[[float], datetime] | None:
+class NumericDates(NamedTuple):
+    """A way to read numbers as dates."""
+
+    kind: Literal["years", "months", "digits", "serial", "epoch"]
+    read: Callable[[float], datetime]
+
+
+def numeric_dates(values: list[float]) -> NumericDates | None:
     """How to read a time column of numbers, if their range shows them to be dates."""
     low, high = min(values), max(values)
     if all(value.is_integer() for value in values):
-        for pattern, digits in (("%Y", 4), ("%Y%m", 6), ("%Y%m%d", 8), ("%Y%m%d%H", 10), ("%Y%m%d%H%M", 12)):
-            scale = 10 ** (digits - 4)
+        for digits in range(4, 15, 2):
+            pattern, scale = "%Y%m%d%H%M%S"[: digits - 2], 10 ** (digits - 4)
             earliest = 1900 if digits > 8 else 1500  # Today's Unix times start with 1500 to 1899.
             if earliest * scale <= low and high < 2200 * scale:
-                return lambda value: datetime.strptime(f"{value:.0f}", pattern)
+                kind: Any = {4: "years", 6: "months"}.get(digits, "digits")
+                return NumericDates(kind, partial(_from_digits, pattern))
     if low >= 20_000 and high < 80_000:
-        return lambda days: _SPREADSHEET_EPOCH + timedelta(seconds=round(days * 86_400))
+        return NumericDates("serial", _from_serial)
     for per_second in (1, 1e3, 1e6, 1e9):
         if 3e8 * per_second <= low and high < 5e9 * per_second:
-            return lambda value: _EPOCH + timedelta(seconds=value / per_second)
+            return NumericDates("epoch", partial(_from_epoch, per_second))
     return None
+
+
+def _from_digits(pattern: str, value: float) -> datetime:
+    return datetime.strptime(f"{value:.0f}", pattern)
+
+
+def _from_serial(days: float) -> datetime:
+    return _SPREADSHEET_EPOCH + timedelta(seconds=round(days * 86_400))
+
+
+def _from_epoch(per_second: float, value: float) -> datetime:
+    return _EPOCH + timedelta(seconds=value / per_second)

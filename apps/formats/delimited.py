@@ -8,6 +8,7 @@ from itertools import islice
 
 from recurra.apps.errors import UserError
 
+from .numerals import is_number
 from .sources import MAX_LINE, File
 
 Rows = Iterator[tuple[int, list[str]]]
@@ -20,12 +21,17 @@ _MAX_CELL_LINES = 1000
 csv.field_size_limit(MAX_LINE)
 
 
-def read_delimited(file: File, look_ahead: int) -> tuple[str, Rows]:
-    """The separator, and the stripped cells of every row with the line that it starts on."""
+def read_delimited(file: File, look_ahead: int, spaces: bool = False) -> tuple[str, Rows]:
+    """The separator, and the stripped cells of every row with the line that it starts on.
+
+    With `spaces`, a file that has no other separator may have its columns laid out with spaces.
+    """
     sample = list(islice((line for line in file.peek() if line.strip(" \t;,|")), look_ahead))
     fits = {separator: _fit(sample, separator) for separator in _SEPARATORS}
     separator = max(fits, key=lambda candidate: fits[candidate][0])
     share, width = fits[separator]
+    if spaces and share < 0.3 and _is_spaced(sample):
+        return " ", ((number, line.split()) for number, line in enumerate(file.lines(), 1))
     if file.suffix not in (".csv", ".tsv") and separator != "\t" and share < 0.6 and file.path.is_file():
         separator, width = "\t", 1  # Plain sentences, some of which have commas.
     elif share < 0.3 and not (sample and separator in sample[0]):
@@ -50,6 +56,12 @@ def _fit(lines: list[str], separator: str) -> tuple[float, int]:
         return 0.0, 1
     width, count = counts.most_common(1)[0]
     return count / len(widths), width
+
+
+def _is_spaced(lines: list[str]) -> bool:
+    """One column of numbers such as "1 234" or "5 kW" has spaces too."""
+    widths = Counter(len(line.split()) for line in lines if not is_number(line.strip()))
+    return any(width > 1 and count > 0.6 * len(lines) for width, count in widths.items())
 
 
 def _quoted_rows(file: File, separator: str) -> Rows:

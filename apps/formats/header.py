@@ -7,6 +7,8 @@ from collections.abc import Collection, Sequence
 from itertools import zip_longest
 
 _MAX_TITLE_ROWS = 30
+_LEAST_SHARE_LONGER = 0.8
+_NAME = re.compile(r"[^\W\d][\w ]*")
 _FIGURE = re.compile(r"[-+−(]?[.,]?\d[\d\s.,:/'eETZ+-]*[)%]?")
 
 
@@ -18,6 +20,18 @@ def fold(name: str) -> str:
 def is_figure(cell: str) -> bool:
     """Whether a cell looks like a number or a numeric date."""
     return bool(_FIGURE.fullmatch(cell))
+
+
+def word_count(text: str) -> float:
+    # Chinese, Japanese and Thai have no spaces to count, but take three bytes a character.
+    return text.count(" ") + 1 + (len(text.encode(errors="replace")) - len(text)) / 4
+
+
+def looks_like_name(cell: str, below: Sequence[str]) -> bool:
+    """Whether a cell is a word or two, at the top of a column whose other cells are nearly all longer."""
+    words = word_count(cell)
+    longer = sum(word_count(other) > words for other in below)
+    return words < 3 and bool(_NAME.fullmatch(cell)) and longer > _LEAST_SHARE_LONGER * len(below)
 
 
 def find_header(rows: Sequence[list[str]], known: Collection[str]) -> tuple[int | None, int]:
@@ -48,7 +62,7 @@ def find_header(rows: Sequence[list[str]], known: Collection[str]) -> tuple[int 
     last_named = start + 1 if first_figures is None else first_figures - 1
     named = [i for i in top if known_names(i) >= (1 if i <= max(start, last_named) else 2)]
     above_figures = range(start, first_figures or 0)
-    if first_figures == start > 0 and len(rows[start - 1]) > 1:
+    if first_figures == start > 0 and len(rows[start - 1]) > 1 and not is_figure(rows[start - 1][0]):
         # pandas leaves its index unnamed, so a header may fill one cell alone, as a title does.
         above_figures = range(start - 1, start)
     if candidates := [*named, *above_figures]:

@@ -9,19 +9,20 @@ from unicodedata import normalize
 
 from recurra.apps.errors import UserError
 
+from .choices import Choices
 from .header import fold
-from .skipped import Skipped, at_least_one, note_once
-from .sources import File, Source, describe, folder_entries, is_files, open_files
-from .table import Cell, Table, as_text
+from .label_columns import find_labels, split_labels
+from .skipped import Skipped, at_least_one, note
+from .sources import File, Source, describe, folder_entries, is_files, is_system_entry, open_files
+from .table import Table, as_text
 from .tables import BINARY_SUFFIXES, TABLE_SUFFIXES, TableReader
-from .texts import LABEL_NAMES, TEXT_NAMES, find_text_column
+from .texts import LABEL_NAMES, MOST_TEXT_BYTES, MOST_TREE_BYTES, TEXT_NAMES, within_limit
 
 if TYPE_CHECKING:
     from recurra.layers.trees import Tree
 
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
 _TREE_START = re.compile(r"\([^\s()]*\s*\(|\([^\s()]+( [^()\t]+\))?$")
-_FLAGS = {"0": False, "0.0": False, "false": False, "": False, "1": True, "1.0": True, "true": True}
 
 
 class LabelledText(NamedTuple):
@@ -42,14 +43,15 @@ def read_labelled(
     multi_label: bool = False,
     encoding: str = "utf-8",
     skipped: Skipped | None = None,
+    choices: Choices | None = None,
 ) -> Iterator[LabelledText]:
     """Examples from a table, `__label__` lines, bracketed trees, or a folder with a folder per class."""
-    skipped = skipped or Skipped()
-    reader = TableReader([*TEXT_NAMES, *LABEL_NAMES, text, label], encoding, skipped)
+    skipped, choices = skipped or Skipped(), choices or Choices()
+    reader = TableReader([*TEXT_NAMES, *LABEL_NAMES, *choices.names(), text, label], encoding, skipped)
 
     def from_tables(tables: Iterator[Table]) -> Iterator[_Found]:
         for table in tables:
-            yield from _from_table(table, text, label, multi_label)
+            yield from _from_table(table, text, label, multi_label, choices)
 
     def found() -> Iterator[_Found]:
         if not is_files(source):
@@ -76,6 +78,7 @@ def _checked(found: Iterable[_Found], multi_label: bool, skipped: Skipped) -> It
         if not text:
             skipped.add("no text", where(number))
             continue
+        within_limit(text, where, number, MOST_TREE_BYTES if tree else MOST_TEXT_BYTES)
         if not labels and not multi_label:
             skipped.add("no label", where(number))
             continue
@@ -85,7 +88,7 @@ def _checked(found: Iterable[_Found], multi_label: bool, skipped: Skipped) -> It
                 earlier = spellings.setdefault(fold(label).rstrip("."), composed[label])
                 if earlier != composed[label]:
                     problem = f"the label {label!r} is spelt almost like {earlier!r}, but is another class"
-                    note_once(f"{where(number)}: {problem}.", logging.WARNING)
+                    note(f"{where(number)}: {problem}.", logging.WARNING)
         unique = (
             (composed[labels[0]],)
             if len(labels) == 1
@@ -96,61 +99,12 @@ def _checked(found: Iterable[_Found], multi_label: bool, skipped: Skipped) -> It
         yield LabelledText(text if tree else normalize("NFC", text), unique, tree)
 
 
-def _from_table(table: Table, text: str | None, label: str | None, multi_label: bool) -> Iterator[_Found]:
-    label = label or table.supervised[1]
-    label_column = table.column(label, "--label") if label else None
-    text_column = find_text_column(table, text, taken=label_column)
-    if label_column is None:
-        flags = table.content_columns(lambda values: all(value.lower() in _FLAGS for value in values))
-        if multi_label and len(flags) > 1:
-            yield from _from_flags(table, text_column, flags)
-            return
-        label_column = table.choose(
-            "label",
-            "--label",
-            table.named(["label", "labels"]),
-            table.named(LABEL_NAMES),
-            table.content_columns(lambda values: len(set(values)) < len(values)),
-            table.content_columns(),
-            taken=text_column,
-        )
-    if label_column == text_column:
-        raise UserError(f"--text and --label both name the column {table.names[text_column]!r}.")
+def _from_table(
+    table: Table, text: str | None, label: str | None, multi_label: bool, choices: Choices
+) -> Iterator[_Found]:
+    text_column, labels_of = find_labels(table, text, label, multi_label, choices)
     for number, cells in table.rows:
-        yield (
-            as_text(cells[text_column]),
-            _labels(cells[label_column], multi_label),
-            None,
-            table.where,
-            number,
-        )
-
-
-def _labels(cell: Cell, multi_label: bool) -> Sequence[str]:
-    if not isinstance(cell, str):
-        return [label for label in cell if label]
-    if not multi_label:
-        return (cell,) if cell else ()
-    if cell.startswith("[") and cell.endswith("]"):  # a list, as pandas writes one to a CSV
-        cell = re.sub(r"""['"]\s+['"]""", ",", cell[1:-1])
-    separator = next((mark for mark in "|;" if mark in cell), ",")
-    return [label for part in cell.split(separator) if (label := part.strip().strip("'\""))]
-
-
-def _from_flags(table: Table, text_column: int, flags: list[int]) -> Iterator[_Found]:
-    """Multi-label data with a column of 0 and 1 for each class."""
-    for number, cells in table.rows:
-        labels = []
-        for column in flags:
-            flag = _FLAGS.get(as_text(cells[column]).lower())
-            if flag is None:
-                raise UserError(
-                    f"{table.where(number)}: expected 0 or 1 under {table.names[column]!r}, "
-                    f"received {cells[column]!r}."
-                )
-            if flag:
-                labels.append(table.names[column])
-        yield as_text(cells[text_column]), labels, None, table.where, number
+        yield as_text(cells[text_column]), labels_of(number, cells), None, table.where, number
 
 
 def _from_fasttext(file: File) -> Iterator[_Found]:
@@ -168,7 +122,7 @@ def _from_trees(file: File) -> Iterator[_Found]:
             tree = parse_brackets(text)
         except ValueError as error:
             raise UserError(f"{file.where(number)}: {error}") from None
-        yield text, _labels(tree.labels[-1], multi_label=False), tree, file.where, number
+        yield text, split_labels(tree.labels[-1], multi_label=False), tree, file.where, number
 
 
 def _tree_texts(file: File) -> Iterator[tuple[int, str]]:
@@ -189,15 +143,20 @@ def _tree_texts(file: File) -> Iterator[tuple[int, str]]:
 
 def _class_folders(path: Path) -> list[Path]:
     try:
-        return [entry for entry in folder_entries(path.expanduser()) if entry.is_dir()]
+        entries = folder_entries(path.expanduser())
     except (OSError, RuntimeError):  # not a folder
         return []
+    folders = [entry for entry in entries if entry.is_dir()]
+    # Beside shards, a folder such as `_logs` is no class.
+    beside_shards = len(folders) < len(entries) and all(folder.name.startswith("_") for folder in folders)
+    return [] if beside_shards else folders
 
 
 def _from_folders(classes: list[Path], encoding: str) -> Iterator[_Found]:
     for folder in classes:
-        paths = sorted(path for path in folder.rglob("[!.]*") if path.is_file())
-        for path in paths:
+        for path in sorted(folder.rglob("*")):
+            if not path.is_file() or any(map(is_system_entry, path.relative_to(folder).parts)):
+                continue
             file = File(path, encoding)
             if file.suffix in TABLE_SUFFIXES:
                 raise UserError(

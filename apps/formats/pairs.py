@@ -1,17 +1,19 @@
 """Sentences with their translations."""
 
-from collections.abc import Iterator
-from itertools import zip_longest
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain, zip_longest
 from typing import NamedTuple
 from unicodedata import normalize
 
 from recurra.apps.errors import UserError
 
-from .skipped import Skipped, at_least_one, note_once
+from .choices import Choices
+from .skipped import Skipped, at_least_one
 from .sources import Source, describe, is_files, open_files
 from .table import Table, as_text, is_varied
 from .tables import BINARY_SUFFIXES, TableReader
-from .texts import SOURCE_NAMES, read_texts
+from .texts import SOURCE_NAMES, read_texts, within_limit
 
 _TARGET_NAMES = ("target", "tgt", "trg", "target_text", "target_sentence", "output", "translation")
 # These only help to recognise a header. Codes that are also common words ("no", "hi", "it") are left out.
@@ -33,22 +35,23 @@ def read_pairs(
     target_column: str | None = None,
     encoding: str = "utf-8",
     skipped: Skipped | None = None,
+    choices: Choices | None = None,
 ) -> Iterator[Pair]:
     """Pairs from two columns of a table, or from two files whose lines are aligned."""
-    skipped = skipped or Skipped()
+    skipped, choices = skipped or Skipped(), choices or Choices()
     if target is not None:
         pairs = _from_aligned(source, target, encoding, skipped)
     else:
         known = [*SOURCE_NAMES, *_TARGET_NAMES, *_LANGUAGES.split(), source_column, target_column]
-        tables = TableReader(known, encoding, skipped, extra_tabs=True).tables(source)
-        pairs = (
-            pair for table in tables for pair in _from_table(table, source_column, target_column, skipped)
+        tables = TableReader([*known, *choices.names()], encoding, skipped, extra_tabs=True).tables(source)
+        pairs = chain.from_iterable(
+            _from_table(table, source_column, target_column, skipped, choices) for table in tables
         )
     return at_least_one(pairs, describe(source), skipped)
 
 
-def _pair(source: str, target: str) -> Pair:
-    return Pair(normalize("NFC", source), normalize("NFC", target))
+def _pair(source: str, target: str, where: Callable[[int], str], number: int) -> Pair:
+    return Pair(*(normalize("NFC", within_limit(side, where, number)) for side in (source, target)))
 
 
 def _from_aligned(source: Source, target: Source, encoding: str, skipped: Skipped) -> Iterator[Pair]:
@@ -58,13 +61,14 @@ def _from_aligned(source: Source, target: Source, encoding: str, skipped: Skippe
         raise UserError(f"{source} names {len(sources)} files and {target} names {len(targets)}.")
     for (source_name, source_lines), (target_name, target_lines) in zip(sources, targets, strict=True):
         counts, unmatched = [0, 0], False
+        where = partial("{} or {}, line {}".format, source_name, target_name)
         for number, (left, right) in enumerate(zip_longest(source_lines, target_lines), 1):
             counts[0] += left is not None
             counts[1] += right is not None
             ended = left is None or right is None
             left, right = (left or "").strip(), (right or "").strip()
             if left and right:
-                yield _pair(left, right)
+                yield _pair(left, right, where, number)
             elif ended:  # Blank lines after the end of the other file shift nothing.
                 unmatched = unmatched or bool(left or right)
             else:
@@ -85,12 +89,31 @@ def _shards(source: Source, encoding: str) -> list[tuple[str, Iterator[str]]]:
     ]
 
 
-def _from_table(table: Table, source: str | None, target: str | None, skipped: Skipped) -> Iterator[Pair]:
+def _from_table(
+    table: Table, source: str | None, target: str | None, skipped: Skipped, choices: Choices
+) -> Iterator[Pair]:
+    left, right = _find_columns(table, source, target, choices)
+    choices.settle(table, {"source": left, "translation": right}, by_user=bool(source or target))
+    for number, cells in table.rows:
+        if cells[left] and cells[right]:
+            yield _pair(as_text(cells[left]), as_text(cells[right]), table.where, number)
+        else:
+            skipped.add("empty side", table.where(number))
+
+
+def _find_columns(table: Table, source: str | None, target: str | None, choices: Choices) -> tuple[int, int]:
     if len(table.names) < 2:
         raise UserError(f"{table.name} has one column. Give a table of pairs, or two aligned files.")
-    source, target = source or table.supervised[0], target or table.supervised[1]
-    left = table.column(source, "--source-column") if source else None
-    right = table.column(target, "--target-column") if target else None
+    left = choices.column(table, "source", source, "--source-column")
+    right = choices.column(table, "translation", target, "--target-column")
+    if left is not None and left == right and not (source and target):
+        left, right = (left, None) if source else (None, right)  # the user's word counts over the model's
+    if left is None and table.supervised[0]:
+        left = table.column(table.supervised[0], "--source-column")
+    if right is None and table.supervised[1]:
+        right = table.column(table.supervised[1], "--target-column")
+    guesses_left, guesses_right = left is None, right is None
+
     texts = table.content_columns(is_varied)
     if len(texts) < 2:
         texts = table.content_columns()
@@ -107,9 +130,8 @@ def _from_table(table: Table, source: str | None, target: str | None, skipped: S
         right = table.choose("translation", "--target-column", [c for c in texts if c != left][:1])
     if left == right:
         raise UserError(f"The source and the translation are both the column {table.names[left]!r}.")
-    note_once(f"{table.name}: translating from column {table.names[left]} to column {table.names[right]}.")
-    for number, cells in table.rows:
-        if cells[left] and cells[right]:
-            yield _pair(as_text(cells[left]), as_text(cells[right]))
-        else:
-            skipped.add("empty side", table.where(number))
+    if guesses_left:
+        choices.check_guess(table, "source", table.names[left], "--source-column")
+    if guesses_right:
+        choices.check_guess(table, "translation", table.names[right], "--target-column")
+    return left, right

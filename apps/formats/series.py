@@ -2,16 +2,16 @@
 
 from array import array
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from recurra.apps.errors import UserError
 
-from .series_columns import TIME_NAMES, Moments, SeriesColumns
+from .series_columns import Moments, SeriesColumns, SeriesOptions
+from .several_series import ADVICE, find_second_series, several_series
 from .skipped import Skipped
 from .sources import Source, describe
 from .table import Table
-from .tables import TableReader
 
 if TYPE_CHECKING:
     import numpy as np
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .grid import Grid
 
 _MAX_STEPS_PER_ROW = 20
+_MOST_SHARE_REPEATED = 0.3
 
 
 @dataclass
@@ -30,6 +31,7 @@ class Series:
     time_name: str | None = None
     step: Any = 1.0  # a pandas offset, or without dates the number that the time column grows by
     start: float = 1.0  # without dates, the time of the first row
+    reading: dict[str, Any] = field(default_factory=dict)  # for `SeriesOptions.usual`, with the next file
 
     def next_times(self, count: int) -> list[str]:
         """The times of the `count` steps after the last."""
@@ -53,6 +55,7 @@ class _Rows:
 
     moments: list[Moments]
     places: list[tuple[Table, int]]
+    labels: list[tuple[str, ...]]
     first_ambiguous: str = ""
 
     def where(self, index: int) -> str:
@@ -61,69 +64,83 @@ class _Rows:
 
 
 def read_series(
-    source: Source,
-    *,
-    time: str | None = None,
-    day_first: bool | None = None,
-    decimal: str | None = None,
-    encoding: str = "utf-8",
-    skipped: Skipped | None = None,
+    source: Source, *, encoding: str = "utf-8", skipped: Skipped | None = None, **reading: Any
 ) -> Series:
     """A table's numeric columns in time order. Rows that share a step are averaged.
 
-    Args:
-        time: The time column, or "none" to take the rows as equal steps. By default it is found.
-        day_first: Whether 01/02/2024 is in February, for data that does not show it.
-        decimal: "." or ",", for data that does not show what 1,234 means.
+    `reading` are `SeriesOptions`: `time`, `day_first`, `decimal` and `missing`.
     """
     import numpy as np
 
-    skipped = skipped or Skipped()
+    skipped, options = skipped or Skipped(), SeriesOptions(**reading)
     first: SeriesColumns | None = None
-    rows, cells = _Rows([], []), array("d")
-    for table in TableReader([*TIME_NAMES, time], encoding, skipped).tables(source):
-        columns = SeriesColumns(table, time, day_first, decimal)
+    rows, cells = _Rows([], [], []), array("d")
+    for table in options.table_reader(encoding, skipped).tables(source):
+        columns = SeriesColumns(table, options, first)
         first = first or columns
-        first.check_same(columns)
         for row in columns.rows(skipped):
             cells.extend(row.values)
             rows.moments.append(row.moments)
             rows.places.append((table, row.number))
+            rows.labels.append(row.labels)
             if not rows.first_ambiguous and row.moments[0] != row.moments[1]:
                 rows.first_ambiguous = f"{table.where(row.number)}: {row.time!r}"
     values = np.array(cells).reshape(len(rows.places), len(first.names) if first else 0)
     used = ~np.isnan(values).all(axis=0)
     if first is None or not used.any():
         raise UserError(f"{describe(source)} holds no numbers. {skipped.summary()}".strip())
+    first.check_markers()
     names = [name for name, keep in zip(first.names, used, strict=True) if keep]
     values = values[:, used]
+    found = {
+        "time": first.time_column or (options.time and str(options.time)) or options.usual.get("time"),
+        "day_first": options.day_first,
+        "decimal": first.decimal,
+        "missing": options.missing,
+    }
     if first.time_name is None:
-        return Series(names, values[np.isnan(values).all(axis=1).argmin() :])  # past a row of units
-    grid = _choose_grid(rows)
+        return Series(names, values[np.isnan(values).all(axis=1).argmin() :], reading=found)  # past any units
+    grid, day_first = _choose_grid(rows, options.usual.get("day_first"))
+    found["day_first"] = day_first if options.day_first is None else options.day_first
+    _refuse_several_series(grid, rows, first.label_names)
     values = _on_grid(values, grid, rows, skipped)
     if isinstance(grid.step, float):
-        return Series(names, values, None, first.time_name, grid.step, grid.first)
-    return Series(names, values, _times(grid), first.time_name, grid.step)
+        return Series(names, values, None, first.time_name, grid.step, grid.first, found)
+    return Series(names, values, _times(grid), first.time_name, grid.step, reading=found)
 
 
-def _choose_grid(rows: _Rows) -> "Grid":
+def _choose_grid(rows: _Rows, usual: bool | None) -> tuple["Grid", bool | None]:
+    """The grid, and whether the day comes first. `usual` settles that where the dates do not."""
     from .grid import fit_grid
 
-    readings = list(zip(*rows.moments, strict=True))
-    possible = [reading for reading in readings[: 2 if rows.first_ambiguous else 1] if None not in reading]
+    day_first, month_first = zip(*rows.moments, strict=True)
+    readings = {True: day_first, False: month_first} if rows.first_ambiguous else {usual: day_first}
+    possible = {order: moments for order, moments in readings.items() if None not in moments}
     if not possible:
-        month_first, day_first = (rows.where(reading.index(None)) for reading in readings)
-        raise UserError(f"The day comes first at {day_first}, but the month comes first at {month_first}.")
-    if len({isinstance(moment, float) for moment in possible[0]}) > 1:
-        raise UserError("Some of the files have dates, and others have numbers for times.")
-    grids = sorted(map(fit_grid, possible), key=lambda grid: grid.size)
-    # Read the wrong way round, consecutive days fall a month apart and leave the grid nearly empty.
-    if len(grids) == 2 and grids[1].size < 3 * grids[0].size:
         raise UserError(
-            f"{rows.first_ambiguous} could have the day or the month first, and no other row tells. "
-            "Say which with --day-first or --month-first."
+            f"The day comes first at {rows.where(month_first.index(None))}, "
+            f"but the month comes first at {rows.where(day_first.index(None))}."
         )
-    return grids[0]
+    if any(len({isinstance(moment, float) for moment in moments}) > 1 for moments in possible.values()):
+        raise UserError("Some of the files have dates, and others have numbers for times.")
+    grids = {order: fit_grid(moments) for order, moments in possible.items()}
+    best, *others = sorted(grids, key=lambda order: grids[order].size)
+    # Read the wrong way round, consecutive days fall a month apart and leave the grid nearly empty.
+    if others and grids[others[0]].size < 3 * grids[best].size:
+        if usual is None:
+            raise UserError(
+                f"{rows.first_ambiguous} could have the day or the month first, and no other row tells. "
+                "Say which with --day-first or --month-first."
+            )
+        best = usual
+    return grids[best], best
+
+
+def _refuse_several_series(grid: "Grid", rows: _Rows, label_names: list[str]) -> None:
+    steps = grid.positions.tolist()
+    for name, labels in zip(label_names, zip(*rows.labels, strict=False), strict=False):
+        if pair := find_second_series(steps, labels):
+            raise several_series(rows.where(pair[1]), name, labels[pair[0]], labels[pair[1]])
 
 
 def _on_grid(values: "np.ndarray", grid: "Grid", rows: _Rows, skipped: Skipped) -> "np.ndarray":
@@ -142,11 +159,11 @@ def _on_grid(values: "np.ndarray", grid: "Grid", rows: _Rows, skipped: Skipped) 
     differing = repeats[
         ~np.isclose(values[repeats], values[order[:-1][jumps == 0]], equal_nan=True).all(axis=1)
     ]
-    if len(differing) > max(2, 0.3 * len(values)):
+    # Series that are mostly zero agree at most times, so the repeats are counted whatever their values.
+    if len(differing) > 2 and len(repeats) > _MOST_SHARE_REPEATED * len(values):
         raise UserError(
             f"{rows.where(differing[0])} repeats a time with other values, as do {len(differing) - 1:,} more "
-            "rows. If the file holds several series, give each its own column or file. "
-            "To take the rows as equal steps, use --time none."
+            f"rows. The data may hold several series. {ADVICE} To take the rows as equal steps, use --time none."
         )
     for index in repeats:
         skipped.add("repeated time, averaged with the other row", rows.where(index))

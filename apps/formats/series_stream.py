@@ -5,17 +5,21 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import chain
 from statistics import median_low
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from recurra.apps.errors import UserError
 
 from .header import is_figure
-from .series_columns import TIME_NAMES, Moment, SeriesColumns
+from .series_columns import Moment, ParsedRow, SeriesColumns, SeriesOptions
+from .several_series import LEAST_CLASHES, several_series
 from .skipped import Skipped
 from .sources import SAMPLE_ROWS, STDIN, File, Source, describe, is_files, open_files
 from .table import Table
-from .tables import TableReader
+
+_ROWS_TO_KNOW_A_RANGE = 10
+_MOST_SHARE_CLASHING = 0.1
 
 
 class SeriesRow(NamedTuple):
@@ -35,56 +39,58 @@ class SeriesStream:
 
 
 def stream_series_rows(
-    source: Source = STDIN,
-    *,
-    time: str | None = None,
-    day_first: bool | None = None,
-    decimal: str | None = None,
-    encoding: str = "utf-8",
-    skipped: Skipped | None = None,
+    source: Source = STDIN, *, encoding: str = "utf-8", skipped: Skipped | None = None, **reading: Any
 ) -> SeriesStream:
     """Like `read_series`, in constant memory, and never waiting for a row after the one it yields.
 
     Rows cannot be sorted, so one that is no later than the last is skipped.
     """
-    account = skipped or Skipped()
-    known = [*TIME_NAMES, time]
+    account, options = skipped or Skipped(), SeriesOptions(**reading)
 
     def tables() -> Iterator[Table]:
         if not is_files(source):
-            yield from TableReader(known, encoding, account).tables(source)
+            yield from options.table_reader(encoding, account).tables(source)
             return
         for file in open_files(source, encoding):
             look_ahead = SAMPLE_ROWS if file.path.is_file() else _rows_up_to_first_figures(file)
-            yield from TableReader(known, encoding, account, look_ahead=look_ahead).in_file(file)
+            yield from options.table_reader(encoding, account, look_ahead=look_ahead).in_file(file)
 
-    shards = (SeriesColumns(table, time, day_first, decimal) for table in tables())
-    first = next(shards, None)
-    if first is None:
+    shards = tables()
+    if (table := next(shards, None)) is None:
         raise UserError(f"{describe(source)} holds no rows.")
-    return SeriesStream(first.names, first.time_name, _rows(first, shards, account))
+    first = SeriesColumns(table, options)
+    later = (SeriesColumns(shard, options, first) for shard in shards)
+    return SeriesStream(first.names, first.time_name, _rows(chain([first], later), account))
 
 
 def _rows_up_to_first_figures(file: File) -> int:
     count = 0
     for count, line in enumerate((line for line in file.peek() if line.strip(" \t;,|")), 1):
-        if line.startswith("{") or any(is_figure(cell.strip(' "')) for cell in re.split("[\t;,|]", line)):
+        cells = re.split("[\t;,|]", line)
+        if line.startswith("{") or any(is_figure(cell.strip(' "')) for cell in cells):
             return count
     return count
 
 
-def _rows(first: SeriesColumns, later: Iterator[SeriesColumns], skipped: Skipped) -> Iterator[SeriesRow]:
-    clock = _Clock()
-    columns: SeriesColumns | None = first
-    while columns:
-        first.check_same(columns)
+def _rows(shards: Iterator[SeriesColumns], skipped: Skipped) -> Iterator[SeriesRow]:
+    clock, count, clashes = _Clock(), 0, 0
+    last: ParsedRow | None = None
+    for columns in shards:
         for row in columns.rows(skipped):
-            steps = clock.advance(row.moments) if columns.time_name else 1
-            if steps:
+            count += 1
+            if count > _ROWS_TO_KNOW_A_RANGE:
+                columns.check_markers()
+            if steps := clock.advance(row.moments) if columns.time_name else 1:
+                last = row
                 yield SeriesRow(row.time, row.values, steps - 1)
-            else:
-                skipped.add("not later than the row before", columns.table.where(row.number))
-        columns = next(later, None)
+                continue
+            where = columns.table.where(row.number)
+            skipped.add("not later than the row before", where)
+            labels = zip(columns.label_names, last.labels if last else (), row.labels, strict=False)
+            if differing := [label for label in labels if label[1] != label[2]]:
+                clashes += 1
+                if clashes >= max(LEAST_CLASHES, _MOST_SHARE_CLASHING * count):
+                    raise several_series(where, *differing[0])
 
 
 class _Clock:

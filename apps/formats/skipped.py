@@ -4,7 +4,6 @@ import contextlib
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
 from typing import TypeVar
 
 from recurra.apps.errors import UserError
@@ -57,8 +56,7 @@ def reporting_skipped(read: Callable[[Skipped], Iterable[Example]]) -> Iterator[
         yield from read(skipped)
 
 
-@cache  # Training reads a source many times.
-def note_once(message: str, level: int = logging.INFO) -> None:
+def note(message: str, level: int = logging.INFO) -> None:
     logging.getLogger("recurra").log(level, message)
 
 

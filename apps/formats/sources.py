@@ -9,7 +9,7 @@ import os
 import re
 import sys
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
@@ -28,7 +28,12 @@ MAX_LINE = 2**24  # characters
 SAMPLE_ROWS = 1000  # how far readers look ahead to find a file's layout
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_NOT_DATA = re.compile(r"[._~]|(readme|licen[cs]e)\b|thumbs\.db|desktop\.ini", re.IGNORECASE)
+_NOTE = re.compile(r"(readme|licen[cs]e)\b|_", re.IGNORECASE)
+_SYSTEM_ENTRY = re.compile(
+    r"\..*|~\$.*|thumbs\.db|desktop\.ini|__macosx|__pycache__|@eadir|_temporary|_delta_log|_spark_metadata",
+    re.IGNORECASE,
+)
+_TABLE_NAME = re.compile(r".*\.([ct]sv|jsonl|ndjson|parquet|xlsx)(\.\w+)?", re.IGNORECASE)
 _SPLIT_NAME = re.compile(r"(?<![a-z])(train|dev|val|test)(?:ing|id|idation)?(?![a-z])")
 
 
@@ -47,9 +52,29 @@ def describe(source: Source) -> str:
     return f"the {type(source).__name__}"
 
 
+def is_system_entry(name: str) -> bool:
+    """Whether a file or folder is hidden, or one that programs leave beside data."""
+    return bool(_SYSTEM_ENTRY.fullmatch(name))
+
+
+def in_natural_order(paths: Iterable[Path]) -> list[Path]:
+    """By name, with numbers by their size: part-2 comes before part-10."""
+
+    def key(path: Path) -> list[Any]:
+        parts = re.split("([0-9]+)", str(path))
+        return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+
+    return sorted(sorted(paths), key=key)
+
+
 def folder_entries(folder: Path) -> list[Path]:
     """A folder's data, without hidden files and notes. Refuses to mix training and test data."""
-    entries = sorted(entry for entry in folder.iterdir() if not _NOT_DATA.match(entry.name))
+
+    def is_data(entry: Path) -> bool:
+        is_note = _NOTE.match(entry.name) and not (entry.is_dir() or _TABLE_NAME.fullmatch(entry.name))
+        return not (is_note or is_system_entry(entry.name))
+
+    entries = in_natural_order(filter(is_data, folder.iterdir()))
     splits = {match[1]: entry for entry in entries if (match := _SPLIT_NAME.search(entry.name.lower()))}
     if "train" in splits and len(splits) > 1:
         names = ", ".join(entry.name for entry in splits.values())
@@ -58,7 +83,7 @@ def folder_entries(folder: Path) -> list[Path]:
 
 
 def find_paths(source: Source) -> list[Path]:
-    """The files of a path, a folder or a glob, in name order."""
+    """The files of a path, a folder or a glob, in order."""
     if str(source) == STDIN:
         return [Path(STDIN)]
     path = Path(os.path.expanduser(str(source)))  # noqa: PTH111 (Path.expanduser raises on "~name")
@@ -68,7 +93,7 @@ def find_paths(source: Source) -> list[Path]:
         elif path.exists():
             return [path]
         else:
-            found = sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
+            found = in_natural_order(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
             if not found:
                 raise UserError(f"{source}: no such file.")
     except OSError as error:

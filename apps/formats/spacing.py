@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -16,7 +16,42 @@ class TaggedSentence(NamedTuple):
     tokens: list[str]
     tags: list[str]
     text: str
-    spans: list[tuple[int, int]]  # text[start:end] is the token
+    spans: list[tuple[int, int]]  # text[start:end] is the token; French "de" and "le" share the span of "du"
+
+
+class GuessedSentence(TaggedSentence):
+    """One whose data does not show how it was typed, so that its `text` is a guess."""
+
+    __slots__ = ()
+
+
+class Located(NamedTuple):
+    """A sentence, and each token's line or row."""
+
+    sentence: TaggedSentence
+    where: Callable[[int], str]
+    lines: Sequence[int]
+
+    def place_of(self, token: int) -> str:
+        return self.where(self.lines[token])
+
+
+class Multiword(NamedTuple):
+    """A token of the text that stands for `size` words, from the one at index `first`."""
+
+    first: int
+    size: int
+    surface: str
+    space_after: bool
+
+
+class _Written(NamedTuple):
+    """A stretch of the text, and how many tokens share it."""
+
+    form: str
+    tokens: int
+    space_after: bool
+    is_joined: bool = False  # to the next, inside a multiword token
 
 
 def text_comment(line: str) -> str:
@@ -26,17 +61,44 @@ def text_comment(line: str) -> str:
 
 
 def tagged_sentence(
-    tokens: Sequence[str], tags: Sequence[str], spaces: Sequence[bool] | None = None, text: str = ""
+    tokens: Sequence[str],
+    tags: Sequence[str],
+    spaces: Sequence[bool] | None = None,
+    text: str = "",
+    multiwords: Sequence[Multiword] = (),
 ) -> TaggedSentence:
-    """Joins tokens as `spaces` (one flag after each) says, or else as `text` does, or else by script."""
+    """Joins tokens as `spaces` (one flag after each) says, or else as `text` does, or else by a guess."""
     tokens = [unicodedata.normalize("NFC", token) for token in tokens]
-    spaces = spaces or _spaces_in(unicodedata.normalize("NFC", text), tokens) or _spaces_by_script(tokens)
+    written = _as_written(tokens, spaces or [True] * len(tokens), multiwords)
+    forms = [part.form for part in written]
+    if spaces:
+        known: list[bool] | None = [part.space_after for part in written]
+    else:
+        known = _spaces_in(unicodedata.normalize("NFC", text), forms)
     parts, spans, start = [], [], 0
-    for token, space in zip(tokens, spaces, strict=True):
-        parts.append(token + " " if space else token)
-        spans.append((start, start + len(token)))
-        start += len(token) + space
-    return TaggedSentence(tokens, list(tags), "".join(parts)[: spans[-1][1]], spans)
+    for part, space in zip(written, known or _spaces_by_script(forms), strict=True):
+        space = space and not part.is_joined
+        parts.append(part.form + " " * space)
+        spans += [(start, start + len(part.form))] * part.tokens
+        start += len(parts[-1])
+    kind = TaggedSentence if known else GuessedSentence
+    return kind(tokens, list(tags), "".join(parts)[: spans[-1][1]], spans)
+
+
+def _as_written(tokens: list[str], spaces: Sequence[bool], multiwords: Sequence[Multiword]) -> list[_Written]:
+    """Words that spell their multiword token ("do", "n't") touch. Others ("de", "le") give way to it ("du")."""
+    starting = {multiword.first: multiword for multiword in multiwords if multiword.size}
+    written, place = [], 0
+    while place < len(tokens):
+        _, size, surface, space = starting.get(place) or (place, 1, tokens[place], spaces[place])
+        parts, surface = tokens[place : place + size], unicodedata.normalize("NFC", surface)
+        if "".join(parts) == surface:
+            written += [_Written(part, 1, False, is_joined=True) for part in parts[:-1]]
+            written.append(_Written(parts[-1], 1, space))
+        else:
+            written.append(_Written(surface, len(parts), space))
+        place += size
+    return written
 
 
 def _spaces_in(text: str, tokens: list[str]) -> list[bool] | None:

@@ -16,6 +16,10 @@ Row = tuple[int, Sequence[Cell]]  # its line or row number, and one cell for eac
 _ROW_NAMES = {"id", "idx", "index", "file", "filename", "url", "unnamed:_0"}
 
 
+class Number(str):
+    """A cell that was stored as a number, so that its dot is a decimal mark whatever the locale."""
+
+
 @dataclass
 class Table:
     name: str
@@ -24,10 +28,17 @@ class Table:
     unit: str = "row"
     look_ahead: int = SAMPLE_ROWS
     supervised: tuple[str | None, str | None] = (None, None)  # input and output, where the source says
+    is_file: bool = False
+    separator: str = ""
+    is_lone_column: bool = False  # then no row has been taken for a header
 
     def __post_init__(self) -> None:
         self.sample = list(islice(self.rows, self.look_ahead))
         self.rows = chain(self.sample, self.rows)
+
+    @property
+    def has_header(self) -> bool:
+        return any(name != str(number) for number, name in enumerate(self.names, 1))
 
     def where(self, number: int) -> str:
         return f"{self.name}, {self.unit} {number}"
@@ -41,6 +52,7 @@ class Table:
 
     def column(self, wanted: str, option: str) -> int:
         """The column with a name, in any letter case, or with a number."""
+        wanted = str(wanted)
         if self.names.count(wanted) == 1:
             return self.names.index(wanted)
         found = self.named([fold(wanted)])
@@ -104,4 +116,6 @@ def to_cell(value: Any) -> Cell:
             return value.decode().strip()
         except UnicodeDecodeError:
             return ""  # an image or other binary column
-    return "" if value is None or value != value else str(value)
+    if value is None or value != value:
+        return ""
+    return Number(value) if isinstance(value, float) else str(value)

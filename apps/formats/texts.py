@@ -1,12 +1,22 @@
 """Unlabelled text to predict on, and how a table's text column is found."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain, islice
 from statistics import fmean
+from typing import Any
 
-from .skipped import Skipped
-from .sources import Source, is_files, open_files
+from recurra.apps.errors import UserError
+
+from .choices import Choices
+from .header import fold, is_figure, looks_like_name, word_count
+from .skipped import Skipped, note
+from .sources import SAMPLE_ROWS, File, Source, is_files, open_files
 from .table import Table, as_text, is_varied
-from .tables import TABLE_SUFFIXES, TableReader
+from .tables import BINARY_SUFFIXES, TABLE_SUFFIXES, TableReader
+
+MOST_TEXT_BYTES = 2_000_000
+MOST_TREE_BYTES = 100_000
 
 TEXT_NAMES = (
     *("text", "texts", "sentence", "review", "content", "body", "message", "utterance", "tweet", "comment"),
@@ -17,38 +27,156 @@ LABEL_NAMES = (
     *("tag", "tags", "polarity", "emotion", "标签", "类别"),
 )
 SOURCE_NAMES = ("source", "src", "source_text", "source_sentence", "input", "original")
+# Among several columns these would not single one out, but over a lone column they are its name.
+_LONE_NAMES = (
+    *(name + plural for name in TEXT_NAMES for plural in ("", "s")),
+    *("complaint", "complaints", "description", "subject", "title", "headline", "summary", "feedback"),
+    *("ticket", "tickets", "note", "notes", "post", "posts", "phrase", "narrative", "abstract"),
+    *SOURCE_NAMES,
+)
+_MOST_TITLE_ROWS = 3
 
 
 def read_texts(
-    source: Source, *, text: str | None = None, encoding: str = "utf-8", skipped: Skipped | None = None
+    source: Source,
+    *,
+    text: str | None = None,
+    encoding: str = "utf-8",
+    skipped: Skipped | None = None,
+    choices: Choices | None = None,
+    role: str = "text",
+    most_bytes: int = MOST_TEXT_BYTES,
 ) -> Iterator[str]:
-    """One string for each line of plain text, blank or not, or for each row of a table."""
-    reader = TableReader([*TEXT_NAMES, *LABEL_NAMES, *SOURCE_NAMES, text], encoding, skipped or Skipped())
+    """One string for each line of plain text, or for each row of a table, empty or not.
+
+    From a pipe, each is given as soon as it has arrived.
+
+    Args:
+        choices: Those of a model's training, in which the column to read had `role`.
+        most_bytes: A longer text is refused.
+    """
+    choices, skipped = choices or Choices(), skipped or Skipped()
+    known = [*TEXT_NAMES, *LABEL_NAMES, *_LONE_NAMES, *choices.names(), text]
+
+    def column_of(tables: Iterator[Table]) -> Iterator[str]:
+        for table in tables:
+            if table.is_lone_column:
+                rows = _below_any_header(table, text, choices, role, skipped)
+            else:
+                column = find_text_column(table, text, choices, role=role)
+                if text is None and table.is_file and not table.has_header:
+                    _refuse_possible_header(table, table.sample[0][0], table.values(column), column)
+                choices.settle(table, {role: column}, by_user=bool(text))
+                rows = ((number, as_text(cells[column])) for number, cells in table.rows)
+            yield from (within_limit(cell, table.where, number, most_bytes) for number, cell in rows)
+
     if is_files(source):
         for file in open_files(source, encoding):
             if text is None and file.suffix not in TABLE_SUFFIXES:
-                yield from file.lines()
+                numbered = enumerate(file.lines(), 1)
+                yield from (within_limit(line, file.where, number, most_bytes) for number, line in numbered)
             else:
-                yield from _column(reader.in_file(file), text)
+                reader = TableReader(
+                    known, encoding, skipped, every_row=True, look_ahead=_look_ahead(file, text)
+                )
+                yield from column_of(reader.in_file(file))
     elif isinstance(source, list | tuple) and all(isinstance(item, str) for item in source):
-        yield from source
+        yield from given_texts(source, most_bytes)
     else:
-        yield from _column(reader.tables(source), text)
+        yield from column_of(TableReader(known, encoding, skipped).tables(source))
 
 
-def _column(tables: Iterator[Table], text: str | None) -> Iterator[str]:
-    for table in tables:
-        column = find_text_column(table, text)
-        for _, cells in table.rows:
-            yield as_text(cells[column])
+def given_texts(items: Iterable[Any], most_bytes: int = MOST_TEXT_BYTES) -> Iterator[str]:
+    """Python values as texts, character for character. A missing value is an empty text."""
+    for number, item in enumerate(items, 1):
+        if isinstance(item, Mapping | list | tuple):
+            raise UserError(f"Item {number} is a {type(item).__name__}. Give texts, or a DataFrame.")
+        if isinstance(item, bytes):
+            item = item.decode(errors="replace")
+        elif not isinstance(item, str):
+            import pandas as pd
+
+            item = "" if pd.isna(item) else str(item)
+        yield within_limit(item, "Item {}".format, number, most_bytes)
 
 
-def find_text_column(table: Table, wanted: str | None, taken: int | None = None) -> int:
-    if wanted := wanted or table.supervised[0]:
-        return table.column(wanted, "--text")
+def within_limit(
+    text: str, where: Callable[[int], str], number: int, most_bytes: int = MOST_TEXT_BYTES
+) -> str:
+    """`text`, unless it is too long for a model. `where(number)` names its place."""
+    could_be_over = 4 * len(text) > most_bytes
+    if could_be_over and (size := len(text.encode(errors="replace"))) > most_bytes:
+        raise UserError(f"{where(number)}: the text has {size:,} bytes, and the limit is {most_bytes:,}.")
+    return text
+
+
+def _look_ahead(file: File, text: str | None) -> int:
+    """A pipe's layout has to come from the rows up to its header, as later ones may be long in coming."""
+    if file.path.is_file() or file.suffix in BINARY_SUFFIXES:
+        return SAMPLE_ROWS
+    count = 0
+    for count, line in enumerate(filter(str.strip, file.peek()), 1):
+        cells = [cell.strip(' "{') for cell in re.split("[\t;,|:]", line)]
+        if text and not str(text).isdecimal():
+            if fold(str(text)) in map(fold, cells) or line.startswith("{"):
+                break
+        elif count > 1 or any(map(is_figure, cells)):
+            break
+    return count
+
+
+def _below_any_header(
+    table: Table, wanted: str | None, choices: Choices, role: str, skipped: Skipped
+) -> Iterator[tuple[int, str]]:
+    """The rows of a file with one column, whose first row may be a name or a text."""
+    rows = ((number, "".join(map(as_text, cells))) for number, cells in table.rows)
+    opening = list(islice(rows, len(table.sample)))
+    filled = [index for index, (_, cell) in enumerate(opening) if cell]
+    by_name = wanted is not None and not str(wanted).isdecimal()
+    asked = [fold(wanted)] if wanted and by_name else ["text", fold(choices.known.get(role, "text"))]
+    header = next((i for i in filled[: _MOST_TITLE_ROWS + 1] if fold(opening[i][1]) in asked), None)
+    if header is None and wanted and by_name:
+        table.column(wanted, "--text")  # raises, with the first row in its message
+    if header is None and filled:
+        number, first = opening[filled[0]]
+        if fold(first) in _LONE_NAMES or re.fullmatch(r"[^\W_]+(_[^\W_]+)+", first):
+            header = filled[0]
+        elif wanted is None:
+            _refuse_possible_header(table, number, [opening[index][1] for index in filled], 0)
+    if header is None:
+        return chain(opening, rows)
+    if wanted is None:
+        choices.check_guess(table, role, opening[header][1], "--text")
+    for index in filled[: filled.index(header)]:
+        skipped.add("above the table", table.where(opening[index][0]))
+    note(f"{table.name}: reading the text from column {opening[header][1]!r}.")
+    return chain(opening[header + 1 :], rows)
+
+
+def _refuse_possible_header(table: Table, line: int, values: list[str], column: int) -> None:
+    """A header taken for a text, or a text for a header, would shift every answer by a row."""
+    if (
+        values
+        and looks_like_name(values[0], values[1:])
+        and not any(map(is_figure, map(as_text, table.sample[0][1])))
+    ):
+        raise UserError(
+            f"{table.where(line)}: {values[0]!r} could be a column's name or its first text. "
+            f"Say which with --text {values[0]!r}, or with --text {column + 1} if there is no header."
+        )
+
+
+def find_text_column(
+    table: Table, wanted: str | None, choices: Choices, taken: int | None = None, role: str = "text"
+) -> int:
+    column = choices.column(table, role, wanted, "--text")
+    if column is not None and (wanted or column != taken):
+        return column
+    if table.supervised[0]:
+        return table.column(table.supervised[0], "--text")
     varied = table.content_columns(is_varied)
     labels = table.named(LABEL_NAMES)
-    return table.choose(
+    column = table.choose(
         "text",
         "--text",
         table.named(["text"]),
@@ -57,11 +185,12 @@ def find_text_column(table: Table, wanted: str | None, taken: int | None = None)
         [column for column in table.content_columns(_is_prose) if column not in labels],
         [column for column in varied if column not in labels],
         [column for column in table.content_columns() if column not in labels],
+        [0] if len(table.names) == 1 else [],
         taken=taken,
     )
+    choices.check_guess(table, role, table.names[column], "--text")
+    return column
 
 
 def _is_prose(values: list[str]) -> bool:
-    # Chinese, Japanese and Thai have no spaces to count, but take three bytes a character.
-    words = fmean(v.count(" ") + 1 + (len(v.encode(errors="replace")) - len(v)) / 4 for v in values)
-    return words >= 2 and is_varied(values)
+    return fmean(map(word_count, values)) >= 2 and is_varied(values)

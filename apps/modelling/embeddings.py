@@ -10,11 +10,11 @@ from recurra.apps.text import Subwords
 WIDEST_TABLE = 384
 
 
-def pretrained_table(name: str | Path, texts: Sequence[str]) -> tuple[Subwords, np.ndarray]:
+def pretrained_table(name: str | Path, texts: Sequence[str], format: int) -> tuple[Subwords, np.ndarray]:
     """The vocabulary and table that `--pretrained` names."""
     from recurra.apps.text.pretrained import load_pretrained
 
-    pretrained = load_pretrained(name, texts)
+    pretrained = load_pretrained(name, texts, format)
     return pretrained.subwords, narrowed(pretrained.table, WIDEST_TABLE)
 
 

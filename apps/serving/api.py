@@ -16,7 +16,7 @@ from recurra.apps.errors import UserError
 from recurra.apps.serving import limits
 from recurra.apps.serving.catalog import Catalog, Model
 from recurra.apps.serving.load import describe
-from recurra.apps.serving.protocol import decode_request, encode_reply
+from recurra.apps.serving.offloading import decoded, encoded
 
 PAGE_FILES = {
     "/": ("page.html", "text/html"),
@@ -50,9 +50,9 @@ class Api:
         self.queued_requests += 1
         self.queued_bytes += len(body)
         try:
-            asked = decode_request(body, model.signatures)
+            asked = await decoded(body, model.inputs)
             outputs = await model.batchers[asked.signature].predict(asked.inputs)
-            return Response(encode_reply(outputs, asked.by_row), media_type="application/json")
+            return Response(await encoded(outputs, asked.by_row), media_type="application/json")
         except (UserError, tf.errors.OpError) as error:
             status = 400 if isinstance(error, (UserError, *CALLERS_FAULT)) else 500
             return JSONResponse({"error": describe(error)}, status)

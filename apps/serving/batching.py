@@ -1,19 +1,40 @@
 """Runs the requests that are waiting for one signature as one batch.
 
-There is no timer: a request that finds a free worker starts at once, and batches grow only under load.
+There is no timer: a request that finds a free worker starts at once, and batches grow only under load. Requests
+go in lanes by size, each with its own workers, so that a short one never waits for a long one.
 """
 
 import asyncio
+import math
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from recurra.apps.errors import UserError
 from recurra.apps.serving import limits
-from recurra.apps.serving.load import BATCH_CHARACTERS, BATCH_TEXTS, WORKERS, Arrays, Export, group_by_length
+from recurra.apps.serving.arrays import Arrays
+from recurra.apps.serving.limits import BATCH_BYTES, BATCH_ROWS
+from recurra.apps.serving.load import WORKERS, Export, group_by_length
+
+NUMBERS_A_BYTE = 8  # a row with this many numbers counts as a byte of text
+
+
+class Lane(NamedTuple):
+    most_bytes: float  # in a request, counting padding
+    workers: int  # for each signature
+    threads: ThreadPoolExecutor  # for all models, which bounds the memory
+    alone: bool = False  # as in `Export.runner`
+
+
+LANES = (
+    Lane(1024, WORKERS, ThreadPoolExecutor(4 * WORKERS, "short")),
+    Lane(BATCH_BYTES, WORKERS, ThreadPoolExecutor(WORKERS, "medium")),
+    Lane(math.inf, WORKERS, ThreadPoolExecutor(min(WORKERS, 2), "long"), alone=True),
+)
 
 
 @dataclass
@@ -29,27 +50,48 @@ class Batcher:
     """Answers one signature. Use it from one event loop."""
 
     def __init__(self, export: Export, signature: str) -> None:
-        self._run = export.runner(signature)
-        self._padded = export.signatures[signature].padded
-        self._foreign = export.foreign
-        self._waiting: list[Job] = []
-        self._running = 0
+        self._run, self._foreign = export.runner(signature), export.foreign
+        self._queues = [_Queue(export, signature, lane) for lane in LANES]
+        shapes = (spec.shape for spec in export.signatures[signature].outputs.values())
+        self._answers_a_row = max(
+            (shape[1:].num_elements() or 1 for shape in shapes if shape.rank), default=1
+        )
 
     async def predict(self, inputs: Arrays) -> Arrays:
         """What the model answers to `inputs`, whichever requests run beside them."""
         if self._foreign:  # its rows may depend on each other
             return await asyncio.to_thread(self._run, inputs)
-        lengths = _text_lengths(inputs)
-        if len(lengths) <= BATCH_TEXTS and len(lengths) * max(lengths) <= BATCH_CHARACTERS:
-            return await self._enqueue(inputs, lengths)
+        lengths = _row_sizes(inputs)
+        if len(lengths) * self._answers_a_row > limits.ANSWER_VALUES:
+            raise UserError(
+                f"{len(lengths):,} rows of {self._answers_a_row:,} answers each are over the limit of "
+                f"{limits.ANSWER_VALUES:,} for the two multiplied. Send fewer at a time."
+            )
+        size = len(lengths) * max(lengths)
+        queue = next(queue for queue in self._queues if size <= queue.lane.most_bytes)
+        if len(lengths) == 1 or (len(lengths) <= BATCH_ROWS and size <= BATCH_BYTES):
+            return await queue.answer(inputs, lengths)
         # One part at a time bounds the memory, and lets other requests in between.
         groups, parts = group_by_length(lengths), []
         for rows in groups:
             part = {name: array[rows] for name, array in inputs.items()}
-            parts.append(await self._enqueue(part, [lengths[row] for row in rows]))
-        return {name: _merge([part[name] for part in parts], groups) for name in parts[0]}
+            parts.append(await queue.answer(part, [lengths[row] for row in rows]))
+        return {
+            name: await asyncio.to_thread(_merge, [part[name] for part in parts], groups) for name in parts[0]
+        }
 
-    def _enqueue(self, inputs: Arrays, lengths: list[int]) -> asyncio.Future[Arrays]:
+
+class _Queue:
+    """The jobs of one signature in one lane."""
+
+    def __init__(self, export: Export, signature: str, lane: Lane) -> None:
+        self.lane = lane
+        self._runner = partial(export.runner, signature, lane.alone)
+        self._padded = export.signatures[signature].padded
+        self._waiting: list[Job] = []
+        self._running = 0
+
+    def answer(self, inputs: Arrays, lengths: list[int]) -> asyncio.Future[Arrays]:
         loop = asyncio.get_running_loop()
         shapes = [array.shape[1:] for array in inputs.values()]
         job = Job(inputs, len(lengths), max(lengths), shapes, loop.create_future())
@@ -59,10 +101,10 @@ class Batcher:
         return job.answer
 
     def _dispatch(self) -> None:
-        while self._waiting and self._running < WORKERS:
+        while self._waiting and self._running < self.lane.workers:
             jobs = self._take_batch()
             self._running += 1
-            work = asyncio.get_running_loop().run_in_executor(None, self._answer, jobs)
+            work = asyncio.get_running_loop().run_in_executor(self.lane.threads, self._answer, jobs)
             work.add_done_callback(partial(self._deliver, jobs))
 
     def _take_batch(self) -> list[Job]:
@@ -72,11 +114,7 @@ class Batcher:
         self._waiting = []
         for job in others:
             total, width = rows + job.rows, max(longest, job.longest)
-            if (
-                job.row_shapes == first.row_shapes
-                and total <= BATCH_TEXTS
-                and total * width <= BATCH_CHARACTERS
-            ):
+            if job.row_shapes == first.row_shapes and total <= BATCH_ROWS and total * width <= BATCH_BYTES:
                 batch.append(job)
                 rows, longest = total, width
             else:
@@ -85,7 +123,7 @@ class Batcher:
 
     def _answer(self, jobs: list[Job]) -> list[Arrays | Exception]:
         try:
-            outputs = self._run(
+            outputs = self._runner()(
                 {name: np.concatenate([job.inputs[name] for job in jobs]) for name in jobs[0].inputs}
             )
         except tf.errors.OpError as error:
@@ -117,8 +155,8 @@ class Batcher:
         self._dispatch()
 
 
-def _text_lengths(inputs: Arrays) -> list[int]:
-    """The bytes of text in each row, checked against the limits."""
+def _row_sizes(inputs: Arrays) -> list[int]:
+    """Each row's bytes of text, checked against the limits, and its numbers counted as bytes."""
     counts = {len(array) for array in inputs.values()}
     if len(counts) != 1 or 0 in counts:
         raise UserError("Expected every input to have the same number of rows, and at least one.")
@@ -135,7 +173,8 @@ def _text_lengths(inputs: Arrays) -> list[int]:
             f"{len(lengths):,} texts of up to {longest:,} bytes are over the limit of "
             f"{limits.PADDED_TEXT_BYTES:,} for the two multiplied. Send fewer at a time."
         )
-    return lengths
+    numbers = sum(array[0].size for array in inputs.values() if array.dtype != object)
+    return [length + numbers // NUMBERS_A_BYTE for length in lengths]
 
 
 def _merge(parts: list[np.ndarray], groups: list[list[int]]) -> np.ndarray:

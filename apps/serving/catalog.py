@@ -4,10 +4,12 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import tensorflow as tf
 
 from recurra.apps.serving.batching import Batcher
 from recurra.apps.serving.load import Export, describe
+from recurra.apps.serving.protocol import Field
 from recurra.apps.serving.versions import GRAPH_FILE, list_versions
 from recurra.apps.serving.warmup import read_warmup
 
@@ -29,9 +31,17 @@ class Model:
                 spec.dtype != tf.variant for spec in (*signature.inputs.values(), *signature.outputs.values())
             )
         }
-        self.signatures = {name: self.export.signatures[name] for name in self.batchers}
+        self.inputs = {
+            name: {key: _field(spec) for key, spec in self.export.signatures[name].inputs.items()}
+            for name in self.batchers
+        }
         for signature, inputs in read_warmup(path):
             self.export.run(signature, **inputs)
+
+
+def _field(spec: tf.TensorSpec) -> Field:
+    shape = None if spec.shape.rank is None else tuple(spec.shape.as_list())
+    return Field(shape, np.dtype(spec.dtype.as_numpy_dtype) if spec.dtype.is_numpy_compatible else None)
 
 
 @dataclass(frozen=True)

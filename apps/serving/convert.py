@@ -13,7 +13,8 @@ from tensorflow.lite.python.convert_phase import ConverterError
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from recurra.apps.errors import UserError
-from recurra.apps.serving.load import Arrays, Export, describe
+from recurra.apps.serving.arrays import Arrays
+from recurra.apps.serving.load import Export, describe
 from recurra.apps.serving.streaming import export_step
 from recurra.apps.serving.warmup import read_warmup
 

@@ -14,7 +14,7 @@ from filelock import FileLock
 from recurra.apps.errors import UserError
 from recurra.apps.serving import rules
 from recurra.apps.serving.load import Export, describe
-from recurra.apps.serving.versions import METADATA_FILE, list_versions, write_metadata
+from recurra.apps.serving.versions import METADATA_FILE, next_version, write_metadata
 from recurra.apps.serving.warmup import write_warmup
 
 STAGING = ".unpublished"
@@ -46,6 +46,7 @@ def publish(
 
     The export gets its number only once it has kept the rules, answered its examples, passed `check` (which
     raises to reject it) and reached the disk. `metadata` must be JSON; its `app` is what `Export` checks.
+    `check` may add to it.
     """
     signatures = {name: _trace(name, endpoint) for name, endpoint in endpoints.items()}
     staging = out / STAGING
@@ -56,9 +57,10 @@ def publish(
             try:
                 _write(staging, signatures, endpoints, metadata)
                 _verify(staging, endpoints, check)
+                write_metadata(staging, metadata)
                 for path in (*staging.rglob("*"), staging):
                     _sync(path)
-                version = staging.rename(out / str(max(list_versions(out), default=0) + 1))
+                version = staging.rename(out / str(next_version(out)))
             finally:
                 shutil.rmtree(staging, ignore_errors=True)
             _sync(out)

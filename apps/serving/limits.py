@@ -1,5 +1,19 @@
-"""What the server refuses. docs/serving.md lists the same figures."""
+"""What an export and the server refuse. docs/serving.md lists the same figures."""
 
+from recurra.apps.formats.texts import MOST_TEXT_BYTES, MOST_TREE_BYTES
+
+# In an export itself, and so through every interface.
+EXPORT_TEXT_BYTES = MOST_TEXT_BYTES
+EXPORT_TREE_BYTES = MOST_TREE_BYTES
+EXPORT_BATCH_BYTES = 4_000_000
+EXPORT_ROWS = 100_000
+ANSWER_VALUES = 4_000_000  # in one output, padding included
+
+# What a model works on at a time.
+BATCH_ROWS = 256
+BATCH_BYTES = 16_384  # counting padding
+
+# In the server.
 BODY_BYTES = 16 * 2**20
 ROWS = 4096
 NESTING = 16

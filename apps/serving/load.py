@@ -18,14 +18,12 @@ from tensorflow.core.protobuf import config_pb2
 from tensorflow.python.util import deprecation
 
 from recurra.apps.errors import UserError
+from recurra.apps.serving.arrays import Arrays, to_python
+from recurra.apps.serving.limits import BATCH_BYTES, BATCH_ROWS
 from recurra.apps.serving.versions import find_version, read_metadata
-
-Arrays = dict[str, np.ndarray]
 
 WINDOW_TEXTS = 4096  # sorted by length together
 WINDOW_CHARACTERS = 1_000_000
-BATCH_TEXTS = 256
-BATCH_CHARACTERS = 16_384  # counting padding
 WORKERS = min(os.cpu_count() or 1, 8)
 
 
@@ -58,10 +56,8 @@ class Export:
         metadata = read_metadata(self.path)
         self.foreign = metadata is None  # not written by `publish`, so none of its rules can be assumed
         self.metadata = metadata or {}
-        found = self.metadata.get("app")
-        if app is not None and found != app:
-            kind = f"a {found} model" if found else "not a model of a Recurra app"
-            raise UserError(f"{path}: this is {kind}. Expected a {app} model.")
+        if app is not None:
+            self.require_app(app)
 
         self._session = _open_session()
         try:
@@ -75,17 +71,25 @@ class Export:
             for name, definition in sorted(self.signature_defs.items())
             if not name.startswith("__")
         }
-        self._runners: dict[str, Callable[[Mapping[str, Any]], Arrays]] = {}
+        self._runners: dict[tuple[str, bool], Callable[[Mapping[str, Any]], Arrays]] = {}
+
+    def require_app(self, app: str) -> None:
+        if (found := self.metadata.get("app")) != app:
+            kind = f"a {found} model" if found else "not a model of a Recurra app"
+            raise UserError(f"{self.path}: this is {kind}. Expected a {app} model.")
 
     def run(self, signature: str, /, **inputs: Any) -> Arrays:
         """One batch. Inputs are arrays or nested lists; strings come back as `bytes`."""
         return self.runner(signature)(inputs)
 
-    def runner(self, signature: str) -> Callable[[Mapping[str, Any]], Arrays]:
-        """The function behind `run`. The graph is optimised when this is first asked for."""
-        if signature not in self._runners:
-            self._runners[signature] = self._make_runner(signature)
-        return self._runners[signature]
+    def runner(self, signature: str, alone: bool = False) -> Callable[[Mapping[str, Any]], Arrays]:
+        """The function behind `run`. The graph is optimised when this is first asked for.
+
+        With `alone`, a call runs in its caller's thread, and leaves TensorFlow's threads to other calls.
+        """
+        if (signature, alone) not in self._runners:
+            self._runners[signature, alone] = self._make_runner(signature, alone)
+        return self._runners[signature, alone]
 
     def map_texts(
         self, signature: str, texts: Iterable[str], wanted: Sequence[str] = ()
@@ -98,7 +102,9 @@ class Export:
         (name,) = spec.inputs
 
         def answer(batch: list[str]) -> list[dict[str, Any]]:
-            outputs = run({name: batch})
+            outputs = run(
+                {name: [text.encode(errors="replace") if isinstance(text, str) else text for text in batch]}
+            )
             return _rows({key: outputs[key] for key in wanted or outputs}, spec.padded)
 
         pool = ThreadPoolExecutor(WORKERS)
@@ -117,7 +123,7 @@ class Export:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _make_runner(self, signature: str) -> Callable[[Mapping[str, Any]], Arrays]:
+    def _make_runner(self, signature: str, alone: bool) -> Callable[[Mapping[str, Any]], Arrays]:
         if signature not in self.signatures:
             raise UserError(f"{self.path}: no signature {signature!r}. It has: {', '.join(self.signatures)}.")
         spec, definition = self.signatures[signature], self.signature_defs[signature]
@@ -127,6 +133,7 @@ class Export:
             config_pb2.CallableOptions(
                 feed=[definition.inputs[name].name for name in spec.inputs],
                 fetch=[definition.outputs[name].name for name in spec.outputs],
+                run_options=config_pb2.RunOptions(inter_op_thread_pool=-1 if alone else 0),
             )
         )
 
@@ -151,21 +158,10 @@ def group_by_length(lengths: Sequence[int]) -> list[list[int]]:
     order = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
     batches, start = [], 0
     while start < len(order):
-        size = min(max(BATCH_CHARACTERS // max(lengths[order[start]], 1), 1), BATCH_TEXTS)
+        size = min(max(BATCH_BYTES // max(lengths[order[start]], 1), 1), BATCH_ROWS)
         batches.append(order[start : start + size])
         start += size
     return batches
-
-
-def to_python(array: np.ndarray) -> Any:
-    """Nested lists, with text in place of bytes."""
-    if array.dtype != object:
-        return array.tolist()
-    return map_values(lambda value: value.decode(errors="replace"), array).tolist()
-
-
-def map_values(function: Callable[[Any], Any], array: np.ndarray) -> np.ndarray:
-    return np.array([function(value) for value in array.ravel().tolist()], object).reshape(array.shape)
 
 
 def _open_session() -> tf.compat.v1.Session:

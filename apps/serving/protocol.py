@@ -1,18 +1,17 @@
-"""The JSON bodies of TensorFlow Serving's predict API, to arrays and back."""
+"""The JSON bodies of TensorFlow Serving's predict API, to arrays and back. It does not import TensorFlow."""
 
 import base64
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
-import tensorflow as tf
 
 from recurra.apps.errors import UserError
 from recurra.apps.serving import limits
-from recurra.apps.serving.load import Arrays, Signature, map_values, to_python
+from recurra.apps.serving.arrays import Arrays, map_values, to_python
 
 # By NumPy's kind of dtype: the JSON values that it takes, and what to call them.
 JSON_TYPES: dict[str, tuple[set[type], str]] = {
@@ -23,6 +22,25 @@ JSON_TYPES: dict[str, tuple[set[type], str]] = {
     "b": ({bool}, "true or false"),
 }
 TOO_DEEP = f"The JSON is nested too deeply. The limit is {limits.NESTING} levels in an input."
+DEFAULT_SIGNATURE = "serving_default"
+VALUES_AT_ONCE = 50_000  # of a reply; other threads get their turns in between
+
+
+class Field(NamedTuple):
+    """An input. None stands for a size or a rank that may vary, and for a type that NumPy lacks."""
+
+    shape: tuple[int | None, ...] | None
+    dtype: np.dtype | None
+
+    def takes(self, shape: tuple[int, ...]) -> bool:
+        if self.shape is None:
+            return True
+        return len(shape) == len(self.shape) and all(
+            a in (None, b) for a, b in zip(self.shape, shape, strict=True)
+        )
+
+
+Fields = dict[str, Field]
 
 
 @dataclass
@@ -32,7 +50,7 @@ class PredictRequest:
     by_row: bool  # `instances` rather than `inputs`; the reply takes the same form
 
 
-def decode_request(body: bytes, signatures: Mapping[str, Signature]) -> PredictRequest:
+def decode_request(body: bytes, signatures: Mapping[str, Fields]) -> PredictRequest:
     try:
         document = json.loads(body)  # orjson would refuse NaN and Infinity, which the API allows
     except RecursionError:
@@ -44,30 +62,57 @@ def decode_request(body: bytes, signatures: Mapping[str, Signature]) -> PredictR
 
     signature = document.get("signature_name", "")
     if signature == "":
-        signature = tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY
+        signature = DEFAULT_SIGNATURE
     if not isinstance(signature, str) or signature not in signatures:
         raise UserError(f"Expected 'signature_name' to be one of: {', '.join(signatures)}.")
 
-    specs, by_row = signatures[signature].inputs, "instances" in document
+    specs, by_row = signatures[signature], "instances" in document
     columns = _transpose(document["instances"], specs) if by_row else _by_name(document["inputs"], specs)
     inputs = {name: _to_array(name, columns[name], spec) for name, spec in specs.items()}
     return PredictRequest(signature, inputs, by_row)
 
 
 def encode_reply(outputs: Arrays, by_row: bool) -> bytes:
-    columns = {name: _to_json(name, array) for name, array in outputs.items()}
     batch_axes = {array.shape[:1] for array in outputs.values()}
     if by_row and (len(batch_axes) != 1 or () in batch_axes):
         raise UserError("The outputs do not share a batch axis. Send 'inputs' in place of 'instances'.")
-    value: Any = columns
-    if len(columns) == 1:
-        (value,) = columns.values()
+    if len(outputs) == 1:
+        value = _column(*next(iter(outputs.items())))
     elif by_row:
-        value = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    reply = {"predictions" if by_row else "outputs": value}
-    if all(np.isfinite(array).all() for array in outputs.values() if array.dtype.kind == "f"):
-        return orjson.dumps(reply, option=orjson.OPT_SERIALIZE_NUMPY)
-    return json.dumps(reply, default=lambda array: array.tolist()).encode()  # orjson writes NaN as null
+        value = _joined(map(_rows, _in_slices(outputs)))
+    else:
+        value = b"{%b}" % b",".join(
+            orjson.dumps(name) + b":" + _column(name, array) for name, array in outputs.items()
+        )
+    return b'{"%b":%b}' % (b"predictions" if by_row else b"outputs", value)
+
+
+def _column(name: str, array: np.ndarray) -> bytes:
+    def dumped(part: Arrays) -> bytes:
+        return _dumps(_to_json(name, part[name]), part)
+
+    return _joined(map(dumped, _in_slices({name: array}))) if array.ndim else dumped({name: array})
+
+
+def _rows(outputs: Arrays) -> bytes:
+    columns = [_to_json(name, array) for name, array in outputs.items()]
+    return _dumps([dict(zip(outputs, row, strict=True)) for row in zip(*columns, strict=True)], outputs)
+
+
+def _in_slices(outputs: Arrays) -> Iterator[Arrays]:
+    rows, values = len(next(iter(outputs.values()))), sum(array.size for array in outputs.values())
+    step = max(VALUES_AT_ONCE * rows // max(values, 1), 1)
+    return ({name: array[at : at + step] for name, array in outputs.items()} for at in range(0, rows, step))
+
+
+def _joined(lists: Iterator[bytes]) -> bytes:
+    return b"[%b]" % b",".join(each[1:-1] for each in lists)
+
+
+def _dumps(value: Any, source: Arrays) -> bytes:
+    if all(np.isfinite(array).all() for array in source.values() if array.dtype.kind == "f"):
+        return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY)
+    return json.dumps(value, default=lambda array: array.tolist()).encode()  # orjson writes NaN as null
 
 
 def _is_named(value: Any) -> bool:
@@ -98,18 +143,18 @@ def _check_rows(rows: int) -> None:
         raise UserError(f"The request has {rows:,} rows. The limit is {limits.ROWS:,}.")
 
 
-def _to_array(name: str, value: Any, spec: tf.TensorSpec) -> np.ndarray:
+def _to_array(name: str, value: Any, spec: Field) -> np.ndarray:
     depth, first = 0, value
     while isinstance(first, list) and first:
         depth, first = depth + 1, first[0]
     if depth > limits.NESTING:
         raise UserError(TOO_DEEP)
-    if depth and (spec.shape.rank is None or (spec.shape.rank and spec.shape[0] is None)):
+    if depth and (spec.shape is None or spec.shape[:1] == (None,)):
         _check_rows(len(value))
-    if spec.dtype in (tf.variant, tf.resource) or np.dtype(spec.dtype.as_numpy_dtype).kind not in JSON_TYPES:
+    dtype = spec.dtype
+    if dtype is None or dtype.kind not in JSON_TYPES:
         raise UserError(f"The input '{name}' has a type that JSON cannot carry.")
 
-    dtype = np.dtype(spec.dtype.as_numpy_dtype)
     allowed, called = JSON_TYPES[dtype.kind]
     values = np.array(value, object)  # uneven lists stay lists, which the next check catches
     types = set(map(type, values.ravel().tolist()))
@@ -117,7 +162,7 @@ def _to_array(name: str, value: Any, spec: tf.TensorSpec) -> np.ndarray:
         raise UserError(f"Expected the lists in '{name}' to be of equal length.")
     if not types <= allowed:
         raise UserError(f"Expected '{name}' to hold {called}.")
-    if not spec.shape.is_compatible_with(values.shape):
+    if not spec.takes(values.shape):
         raise UserError(f"Expected '{name}' to have the shape {spec.shape}. Received: {values.shape}")
     if dtype.kind == "O":
         return map_values(_to_bytes, values)

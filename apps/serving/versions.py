@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from recurra.apps.errors import UserError
+from recurra.apps.format_version import FORMAT_VERSION
 
-FORMAT_VERSION = 1
 METADATA_FILE = Path("assets.extra/recurra.json")
 GRAPH_FILE = "saved_model.pb"
 
@@ -16,6 +16,10 @@ def list_versions(folder: Path) -> dict[int, Path]:
     children = folder.iterdir() if folder.is_dir() else ()
     numbered = (path for path in children if path.name.isascii() and path.name.isdigit() and path.is_dir())
     return dict(sorted((int(path.name), path) for path in numbered))
+
+
+def next_version(folder: Path) -> int:
+    return max(list_versions(folder), default=0) + 1
 
 
 def find_version(path: Path) -> Path:

@@ -1,10 +1,11 @@
 """Tagging: one tag for each word. See docs/tag.md."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from recurra.apps.formats import Source
 from recurra.apps.startup import import_tensorflow
-from recurra.apps.tag.predictor import Tagger
+from recurra.apps.tag.predictor import Tagger, as_tag_names
 from recurra.apps.training.settings import Settings
 
 load = Tagger.load
@@ -15,6 +16,7 @@ def train(
     dev: Source | None = None,
     *,
     column: str | None = None,
+    tag_names: str | Sequence[str] | None = None,
     one_way: bool = False,
     **options: Any,
 ) -> Tagger:
@@ -24,4 +26,8 @@ def train(
     from recurra.apps.tag.preparation import prepare
     from recurra.apps.training.pipeline import train_and_publish
 
-    return Tagger(*train_and_publish("tag", settings, lambda s: prepare(s, data, dev, column, one_way)))
+    return Tagger(
+        *train_and_publish(
+            "tag", settings, lambda s: prepare(s, data, dev, column, as_tag_names(tag_names), one_way)
+        )
+    )

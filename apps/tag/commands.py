@@ -1,7 +1,10 @@
 """`recurra tag`."""
 
+import codecs
 import functools
+import itertools
 import sys
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import click
@@ -9,18 +12,16 @@ import click
 from recurra.apps import console
 from recurra.apps import tag as app
 from recurra.apps.compare import compare as compare_cells
-from recurra.apps.formats import (
-    conllu_words,
-    format_conllu,
-    is_conllu,
-    read_texts,
-    reporting_skipped,
-    retag_conllu,
-)
+from recurra.apps.errors import UserError
+from recurra.apps.formats import conllu_blocks, format_conllu, is_conllu
+from recurra.apps.formats.conllu import Block
+from recurra.apps.pipes import answer_as_they_come
 from recurra.apps.predictor import alongside
+from recurra.apps.tag.predictor import Tagger
 
-column_option = click.option(
-    "--column", metavar="NAME", help="Where the tags are: upos, xpos, feats or a column."
+column_option = console.together(
+    console.once("--column", metavar="NAME", help="Where the tags are: upos, xpos, feats or a column."),
+    console.once("--tag-names", metavar="O,B-PER,...", help="The names of the tags 0, 1 and so on."),
 )
 task_options = console.together(
     click.argument("data"),
@@ -67,19 +68,39 @@ def predict(model: str, file: str, text: str | None, encoding: str, as_json: boo
     """Tag each line of FILE, or of standard input, as CoNLL-U. CoNLL-U input keeps all but its tags."""
     tagger = app.load(model)
     if is_conllu(file, encoding):
-        if as_json:
-            for tokens, tags in alongside(conllu_words(file, encoding), tagger.stream_tags):
-                console.print_json({"tokens": tokens, "tags": tags})
-        else:
-            sys.stdout.buffer.writelines(retag_conllu(file, tagger.tag_tokens, tagger.column, encoding))
-        return
-    texts = reporting_skipped(lambda skipped: read_texts(file, text=text, encoding=encoding, skipped=skipped))
-    for number, answer in enumerate(tagger.stream(texts), 1):
+        encoder = codecs.getincrementalencoder(encoding)()
+        printer = functools.partial(_print_retagged, tagger, encoder, as_json)
+        answer_as_they_come(file, conllu_blocks(file, encoding), printer)
+    else:
+        texts = tagger.texts_in(file, text=text, encoding=encoding)
+        answer_as_they_come(
+            file, texts, functools.partial(_print_tagged, tagger, itertools.count(1), as_json)
+        )
+
+
+def _print_tagged(tagger: Tagger, numbers: Iterator[int], as_json: bool, texts: Iterable[str]) -> None:
+    for answer in tagger.stream(texts):
         if as_json:
             console.print_json(answer)
         else:
             spans = list(zip(answer["start"], answer["end"], strict=True))
-            sys.stdout.write(format_conllu(answer["text"], spans, answer["tags"], tagger.column, number))
+            sys.stdout.write(
+                format_conllu(answer["text"], spans, answer["tags"], tagger.column, next(numbers))
+            )
+
+
+def _print_retagged(
+    tagger: Tagger, encoder: codecs.IncrementalEncoder, as_json: bool, blocks: Iterable[Block]
+) -> None:
+    place = tagger.conllu_place
+    for block, tags in alongside(blocks, lambda ahead: tagger.stream_tags(block.forms for block in ahead)):
+        if not as_json:
+            try:
+                sys.stdout.buffer.write(encoder.encode(block.retagged(tags, place)))
+            except UnicodeEncodeError as error:
+                raise UserError(f"The model's tags cannot be written in {error.encoding}.") from None
+        elif tags:
+            console.print_json({"tokens": block.forms, "tags": tags})
 
 
 @tag.command()

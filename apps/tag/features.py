@@ -6,15 +6,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from recurra.apps.modelling.lexicon import Lexicon, commonest, hashed
+from recurra.apps.modelling.lexicon import Lexicon, hashed
 from recurra.apps.modelling.parts import Embedding
 from recurra.layers.typing import Tensor
 
 PREFIXES, SUFFIXES = [1, 2, 3, 4, 5, 6], [1, 2, 3, 4, 5, 6]
 _SHAPES = {r"\p{Lu}": "A", r"\p{Ll}": "a", r"[^\PL\p{Han}Aa]": "x", r"\p{Han}": "H", r"\pN": "0", r"\pM": ""}
 _MARKS = {r"[^AaxH0 \pP]": "$", r"\pP": "."}
-MOST_FEATURES = 200_000
-LEAST_HIDDEN = 0.1
 
 
 def shape(strings: Tensor, keep_marks: bool) -> Tensor:
@@ -45,26 +43,6 @@ def keyed(features: Tensor) -> Tensor:
     return tf.bitwise.bitwise_xor(hashed(features), np.arange(features.shape[1]))
 
 
-class FeatureCounts:
-    """The commonest of [rows, features] strings, in a `Lexicon`'s order. `counts` says how often each row came."""
-
-    def __init__(self, strings: Tensor, counts: Any, least: int = 1) -> None:
-        keys, first, places = np.unique(
-            keyed(strings).numpy().ravel(), return_index=True, return_inverse=True
-        )
-        totals = np.bincount(places, np.repeat(counts, strings.shape[1]))
-        kept = commonest(totals, MOST_FEATURES, least)
-        self.keys, self.totals = keys[kept], totals[kept]
-        self.columns, self.strings = first[kept] % strings.shape[1], strings.numpy().ravel()[first[kept]]
-
-    def ids_by_column(self) -> list[dict[str, int]]:
-        """The lexicon in plain form, for a device that has no TensorFlow to hash with."""
-        ids: list[dict[str, int]] = [{} for _ in range(self.columns.max() + 1)]
-        for number, (column, string) in enumerate(zip(self.columns, self.strings, strict=True), 1):
-            ids[column][string.decode()] = number
-        return ids
-
-
 class FeatureEmbedding(keras.layers.Layer):
     """Feature ids to vectors. Id 0 stands for any feature that training did not see."""
 
@@ -74,11 +52,6 @@ class FeatureEmbedding(keras.layers.Layer):
         self.embedding = Embedding(features + 1, width, 0.1, name="embedding")
         self.hidden_share = self.add_weight((features + 1,), "zeros", trainable=False, name="hidden_share")
         self.seed_generator, self.built = keras.random.SeedGenerator(), True
-
-    def fill(self, counts: FeatureCounts, rarity: float = 0.5) -> None:
-        """Training hides a feature that was seen n times with probability rarity / (rarity + n), or more."""
-        self.lexicon.fill(counts.keys)
-        self.hidden_share.assign(np.append(0, np.maximum(rarity / (rarity + counts.totals), LEAST_HIDDEN)))
 
     def ids(self, features: Tensor) -> Tensor:
         return self.lexicon(keyed(features))

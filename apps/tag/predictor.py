@@ -3,9 +3,14 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from recurra.apps.errors import UserError
 from recurra.apps.formats import Source, TaggedSentence, evaluation_source, read_tagged, reporting_skipped
+from recurra.apps.formats.conllu import place_for
+from recurra.apps.formats.spacing import GuessedSentence
+from recurra.apps.formats.tag_columns import DEFAULT_COLUMN
+from recurra.apps.formats.texts import given_texts
 from recurra.apps.predictor import TextPredictor, alongside
-from recurra.apps.tag.scores import Scores
+from recurra.apps.tag.scores import Scores, scheme_of
 
 
 class Tagger(TextPredictor):
@@ -15,9 +20,19 @@ class Tagger(TextPredictor):
     def column(self) -> str:
         return self.export.metadata["column"]
 
+    @property
+    def conllu_place(self) -> str:
+        """Where its tags go in a CoNLL-U file, so that they replace no other kind."""
+        metadata = self.export.metadata
+        # Format 1 says "upos" of any file's default column.
+        named = None if self.column == DEFAULT_COLUMN else self.column.lower()
+        return place_for(metadata["tags"], metadata.get("reading", {}).get("conllu_field", named))
+
     def stream(self, texts: Iterable[str]) -> Iterator[dict[str, Any]]:
         """Each answer has `text`, `tokens`, `tags`, `scores`, and each token's `start` and `end` in the text."""
-        for text, row in alongside(texts, lambda ahead: self.export.map_texts("serving_default", ahead)):
+        for text, row in alongside(
+            self.checked(texts), lambda ahead: self.export.map_texts("serving_default", ahead)
+        ):
             yield {"text": text} | {name: row[name] for name in ("tokens", "tags", "scores", "start", "end")}
 
     def tag_tokens(self, sentences: Iterable[Sequence[str]]) -> list[list[str]]:
@@ -26,21 +41,60 @@ class Tagger(TextPredictor):
 
     def stream_tags(self, sentences: Iterable[Sequence[str]]) -> Iterator[list[str]]:
         """`tag_tokens`, in constant memory."""
-        texts = ("\t".join(token.replace("\t", " ") or " " for token in tokens) for tokens in sentences)
+        texts = self.checked(map(joined_by_tabs, sentences))
         return (row["tags"] for row in self.export.map_texts("pretokenized", texts, ["tags", "length"]))
 
-    def evaluate(self, data: Source, column: str | None = None, encoding: str = "utf-8") -> dict[str, Any]:
-        """Figures on tagged sentences. `column` is by default the one that the model was trained on."""
-        source, column = evaluation_source(data), column or self.column
-        sentences = reporting_skipped(
-            lambda s: read_tagged(source, column=column, encoding=encoding, skipped=s)
+    def evaluate(
+        self,
+        data: Source,
+        column: str | None = None,
+        encoding: str = "utf-8",
+        tag_names: str | Sequence[str] | None = None,
+    ) -> dict[str, Any]:
+        """Figures on tagged sentences. `column` and `tag_names` are by default those of training."""
+        source, choices = evaluation_source(data), self.choices()
+        options: dict[str, Any] = {
+            "column": column or self.column,
+            "tag_names": as_tag_names(tag_names) or choices.known.get("tag_names"),
+            "encoding": encoding,
+        }
+        scores = self.score(
+            reporting_skipped(lambda s: read_tagged(source, skipped=s, choices=choices, **options))
         )
-        return self.score(sentences).figures()
+        if scores.tags.true.keys().isdisjoint(self.export.metadata["tags"]):
+            raise UserError(
+                f"The data has none of the model's tags: its commonest is {scores.tags.true.most_common(1)[0][0]!r}. "
+                "Name the column to score with --column."
+            )
+        return scores.figures()
 
     def score(self, sentences: Iterable[TaggedSentence]) -> Scores:
-        scores = Scores(self.export.metadata["words"], self.export.metadata["spans"])
-        tagged = alongside(sentences, lambda ahead: self.stream_tags(s.tokens for s in ahead))
-        for (sentence, tags), raw in alongside(tagged, lambda ahead: self.stream(s.text for s, _ in ahead)):
+        """Raw text is scored only where the data shows how it was typed."""
+        metadata = self.export.metadata
+        scores = Scores(metadata["words"], scheme_of(metadata["tags"], metadata["spans"]))
+
+        def raw_answers(ahead: Iterable[tuple[TaggedSentence, Any]]) -> Iterator[dict[str, Any]]:
+            return self.stream("" if isinstance(s, GuessedSentence) else s.text for s, _ in ahead)
+
+        tagged = alongside(
+            map(scores.in_scheme, sentences), lambda ahead: self.stream_tags(s.tokens for s in ahead)
+        )
+        for (sentence, tags), raw in alongside(tagged, raw_answers):
             scores.add(sentence, tags)
-            scores.add_raw(sentence, raw)
+            if not isinstance(sentence, GuessedSentence):
+                scores.add_raw(sentence, raw)
         return scores
+
+
+def joined_by_tabs(tokens: Sequence[str]) -> str:
+    """A sentence as the `pretokenized` signature takes it."""
+    if isinstance(tokens, str):
+        raise UserError("Expected each sentence as a list of tokens. For raw text, use `predict`.")
+    return "\t".join(token.replace("\t", " ") or " " for token in given_texts(tokens))
+
+
+def as_tag_names(given: str | Sequence[str] | None) -> list[str] | None:
+    """From a list, or from names with commas between them."""
+    if given is None:
+        return None
+    return [str(name).strip() for name in (given.split(",") if isinstance(given, str) else given)]

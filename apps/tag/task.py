@@ -7,19 +7,23 @@ import numpy as np
 import tensorflow as tf
 
 from recurra.apps.formats import TaggedSentence
+from recurra.apps.formats.tag_schemes import OUTSIDE, parse_tag
 from recurra.apps.modelling.batching import filling_batch
 from recurra.apps.modelling.sequences import mask_of
 from recurra.apps.serving.export import Endpoint
 from recurra.apps.serving.load import Export, group_by_length
 from recurra.apps.tag.model import TagModel
-from recurra.apps.tag.predictor import Tagger
-from recurra.apps.tag.scores import Scores
+from recurra.apps.tag.predictor import Tagger, joined_by_tabs
+from recurra.apps.tag.scores import Scores, scheme_of
 from recurra.apps.tag.segmenter import letters_of
 from recurra.apps.tag.streaming import step_endpoints
 from recurra.apps.tag.typography import as_typed
+from recurra.apps.text.cutting import PART_BYTES
 from recurra.apps.training.charts import Heatmap, Table
+from recurra.apps.training.corpus import Corpus
 from recurra.apps.training.exports import CHECKED_EXAMPLES, expect_same, text_endpoint
-from recurra.apps.training.store import ExampleStore
+from recurra.apps.training.pipeline import Review
+from recurra.apps.training.standing import accuracy_standing
 from recurra.apps.training.task import Recipe
 from recurra.layers.engine.flat import spread
 from recurra.layers.typing import Tensor
@@ -40,14 +44,16 @@ class TagTask:
         tf.TensorSpec([None, None], tf.float32),
     )
 
-    def __init__(self, model: TagModel, train: ExampleStore, dev: ExampleStore) -> None:
-        self.model, self.train, self.dev = model, train, dev
+    def __init__(self, model: TagModel, corpus: Corpus) -> None:
+        self.model, self.corpus = model, corpus
+        self.train, self.dev, self.keep = corpus.train, corpus.scored_dev, corpus.keep
+        self.scheme = scheme_of(model.config["tags"], model.config["spans"])
         self.tag_ids = {tag: i for i, tag in enumerate(model.config["tags"])}
-        self.scored: list[TaggedSentence] = dev.sample(MOST_SCORED)
+        self.scored: list[TaggedSentence] = corpus.dev.sample(MOST_SCORED)
         self._best_tags = tf.function(
             model.best_tags, input_signature=self.batch_signature[:2], autograph=False
         )
-        tokens = int(train.sizes.sum())
+        tokens = int(self.train.sizes.sum())
         self.recipe = Recipe(
             epochs=int(np.clip(round((3000 if model.config["pretrained"] else 5000) / tokens**0.5), 3, 18)),
             learning_rate=5e-3,
@@ -87,7 +93,7 @@ class TagTask:
         return tf.reduce_sum(losses) + tf.reduce_sum(splitting), tf.size(tokens)
 
     def score(self) -> dict[str, float]:
-        scores, tags = Scores((), self.model.config["spans"]), np.array(self.model.config["tags"], object)
+        scores, tags = Scores((), self.scheme), np.array(self.model.config["tags"], object)
         for rows in group_by_length([len(sentence.text) for sentence in self.scored]):
             sentences = [self.scored[row] for row in rows]
             tokens, lengths = _flat(sentences)
@@ -101,7 +107,8 @@ class TagTask:
         if not self.model.config["spans"]:
             return
         bias = self.model.output_layer.bias
-        trained, outside = bias.numpy(), np.array(self.model.config["tags"]) == "O"
+        trained = bias.numpy()
+        outside = np.array([parse_tag(tag) == (OUTSIDE, "") for tag in self.model.config["tags"]])
 
         def f1_at(offset: float) -> float:
             bias.assign(trained + offset * outside)
@@ -116,23 +123,29 @@ class TagTask:
         } | (step_endpoints(self.model) if self.model.config["one_way"] else {})
 
     def metadata(self) -> dict[str, Any]:
-        return {name: self.model.config[name] for name in ("tags", "column", "spans", "words", "feature_ids")}
+        config = {
+            name: self.model.config[name] for name in ("tags", "column", "spans", "words", "feature_ids")
+        }
+        return config | {"reading": self.corpus.reading}
 
-    def review(self, export: Export) -> tuple[dict[str, float], Sequence[Any]]:
-        for sentences in (self.scored[:1], self.scored[:CHECKED_EXAMPLES]):  # two branches of the graph
-            texts = ["\t".join(token.replace("\t", " ") for token in s.tokens) for s in sentences]
+    def measure(self, export: Export) -> dict[str, float]:
+        return Tagger.of(export).score(self.scored).summary()
+
+    def review(self, export: Export) -> Review:
+        whole = [s for s in self.scored if len(s.text.encode(errors="replace")) < PART_BYTES // 2]
+        for sentences in filter(None, (whole[:1], whole[:CHECKED_EXAMPLES])):  # two branches of the graph
+            texts = [joined_by_tabs(sentence.tokens) for sentence in sentences]
             answer, trained = export.run("pretokenized", text=texts), self._best_tags(*_flat(sentences))[1]
             expect_same("scores", answer["scores"][answer["tags"] != b""], trained)
 
-        tagger = Tagger(export.path)
-        tagger.export = export
-        scores = tagger.score(self.scored)
+        scores = Tagger.of(export).score(self.scored)
         mistakes = [(*row, count) for row, count in scores.mistakes.most_common(25)]
-        return scores.summary(), [
+        sections = [
             Heatmap.of_confusions(scores.pairs),
             Table.of("Tags", "tag", scores.tags.by_class()),
             Table("Commonest mistakes", ["word", "true", "predicted", "times"], mistakes),
         ]
+        return Review(scores.summary(), sections, accuracy_standing(scores.pairs, "always the commonest tag"))
 
 
 def _flat(sentences: Sequence[TaggedSentence]) -> tuple[np.ndarray, np.ndarray]:

@@ -13,11 +13,13 @@ _HAN_OR_KANA = re.compile("[\u3040-\u30ff\u3400-\u9fff]")
 
 def as_typed(sentence: TaggedSentence, rng: np.random.Generator) -> tuple[str, list[int]]:
     """The text, and where its tokens start. Half of the sentences that may need it lose some spaces."""
-    spaced = len(sentence.text) == len(" ".join(sentence.tokens))
+    spans = list(dict.fromkeys(sentence.spans))  # the words of French "du" share one
+    forms = [sentence.text[start:end] for start, end in spans]
+    spaced = len(sentence.text) == len(" ".join(forms))
     if not (spaced or _HAN_OR_KANA.search(sentence.text)) or rng.random() < 0.5:
-        return sentence.text, [start for start, _ in sentence.spans]
+        return sentence.text, [start for start, _ in spans]
     text, starts, quoted, previous, previous_end = "", [], False, "", 0
-    for token, (start, end) in zip(sentence.tokens, sentence.spans, strict=True):
+    for token, (start, end) in zip(forms, spans, strict=True):
         touches = (
             _NO_SPACE_BEFORE.fullmatch(token)
             or _NO_SPACE_AFTER.fullmatch(previous)

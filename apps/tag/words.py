@@ -7,11 +7,12 @@ import tensorflow as tf
 
 from recurra.apps.modelling.parts import Dropout, Embedding, Linear
 from recurra.apps.tag.features import PREFIXES, SUFFIXES, FeatureEmbedding, word_features
-from recurra.apps.text import Subwords, normalise
+from recurra.apps.text import Normalised, Subwords, normalise
 from recurra.layers.typing import Tensor
 
 WIDTH = 64
 PRETRAINED_WIDTH = 128
+SPELT_CHARACTERS = 1000  # of a token, in pretrained pieces
 
 
 class WordEncoder(keras.layers.Layer):
@@ -46,7 +47,8 @@ class WordEncoder(keras.layers.Layer):
         words = normalise(tokens)
         parts = [self.from_ids(self.features.ids(word_features(words.text)), training)]
         if self.subwords is not None:
-            ids, counts = self.subwords.encode(words)
+            spelt = tf.strings.substr(words.text, 0, SPELT_CHARACTERS, "UTF8_CHAR")
+            ids, counts = self.subwords.encode(Normalised(spelt))
             owners = tf.repeat(tf.range(tf.size(counts)), counts)
             vectors = tf.math.unsorted_segment_sqrt_n(self.pretrained(ids), owners, tf.size(counts))
             parts.append(0.3 * self.projection(self.dropout(vectors, training=training)))

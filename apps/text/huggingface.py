@@ -3,7 +3,6 @@
 import json
 import logging
 import re
-from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +11,16 @@ import numpy as np
 import safetensors
 
 from recurra.apps.errors import UserError
-from recurra.apps.text.learning import WORD_START
 from recurra.apps.text.splitting import Splitter
+from recurra.apps.text.tokenizer_rules import unigram_rules, word_start, wordpiece_rules
 
 _EMBEDDINGS = re.compile(r"(^|\.)(word_embeddings|shared|embed_tokens)\.weight$")
 
 
-def read_model(name: str, characters: Container[str]) -> tuple[list[str], np.ndarray, Splitter]:
-    """A model's pieces, their vectors and its rules. A Unigram model keeps pieces made of `characters`."""
+def read_model(name: str, characters: set[str], format: int) -> tuple[list[str], np.ndarray, Splitter]:
+    """A model's pieces, their vectors and its rules. A Unigram model keeps pieces that `characters` can make."""
     try:
-        rows, splitter = _vocabulary(name, characters)
+        rows, splitter = _vocabulary(name, characters, format)
         table = _embeddings(name)
         return list(rows), table[list(rows.values())].astype(np.float32), splitter
     except UserError:
@@ -37,7 +36,7 @@ def read_model(name: str, characters: Container[str]) -> tuple[list[str], np.nda
         raise UserError(f"--pretrained {name}: cannot read the model's files ({_summary(error)}).") from None
 
 
-def _vocabulary(name: str, characters: Container[str]) -> tuple[dict[str, int], Splitter]:
+def _vocabulary(name: str, characters: set[str], format: int) -> tuple[dict[str, int], Splitter]:
     tokenizer = _json(name, "tokenizer.json")
     model = tokenizer.get("model", {})
     # Older files do not name their kind.
@@ -45,9 +44,12 @@ def _vocabulary(name: str, characters: Container[str]) -> tuple[dict[str, int], 
         "BPE" if "merges" in model else "Unigram" if "unk_id" in model else "WordPiece"
     )
     if kind == "Unigram":
-        pieces = (piece.replace(WORD_START, " ") for piece, _ in model["vocab"])
-        rows = {piece: row for row, piece in enumerate(pieces) if all(c in characters for c in piece.strip())}
-        return rows, Splitter(lowercase=False)
+        pieces = [piece.replace(word_start(tokenizer), " ") for piece, _ in model["vocab"]]
+        # A run that began in format 1 goes on with the rules that it began with.
+        splitter = Splitter(lowercase=False) if format == 1 else unigram_rules(name, tokenizer, pieces)
+        spelt, _ = splitter(sorted(characters))
+        usable = characters.union(*(word.decode() for word in spelt.numpy()))
+        return {piece: row for row, piece in enumerate(pieces) if usable.issuperset(piece.strip())}, splitter
     if kind != "WordPiece":
         level = "byte-level " if "ByteLevel" in str(tokenizer.get("pre_tokenizer")) else ""
         raise UserError(
@@ -60,17 +62,15 @@ def _vocabulary(name: str, characters: Container[str]) -> tuple[dict[str, int], 
         tokens = [(token, row) for row, token in enumerate(path.read_text("utf-8").rstrip("\n").split("\n"))]
     else:
         raise UserError(f"--pretrained {name}: found neither tokenizer.json nor vocab.txt under that name.")
-    rows = {token[2:] if token.startswith("##") else " " + token: row for token, row in tokens}
-
-    saved, config = tokenizer.get("normalizer") or {}, _json(name, "tokenizer_config.json")
-    lowercase = config.get("do_lower_case", saved.get("lowercase", True))
-    strip_accents = config.get("strip_accents", saved.get("strip_accents"))
-    han = config.get("tokenize_chinese_chars", saved.get("handle_chinese_chars", True))
-    return rows, Splitter(
-        lowercase,
-        strip_accents=lowercase if strip_accents is None else strip_accents,
-        isolate="punctuation and han" if han else "punctuation",
-    )
+    prefix = model.get("continuing_subword_prefix", "##")
+    if not prefix:
+        raise UserError(
+            f"--pretrained {name}: its tokenizer has no continuing_subword_prefix, and one is needed."
+        )
+    rows = {
+        token.removeprefix(prefix) if token.startswith(prefix) else " " + token: row for token, row in tokens
+    }
+    return rows, wordpiece_rules(name, tokenizer, _json(name, "tokenizer_config.json"), list(rows))
 
 
 def _embeddings(name: str) -> np.ndarray:

@@ -2,8 +2,11 @@
 
 import io
 import random
+import unicodedata
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate
 
 import sentencepiece
 import tensorflow as tf
@@ -88,6 +91,22 @@ def learn_pieces(counts: Mapping[str, int], size: int) -> list[str]:
     learnt = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
     pieces = (learnt.id_to_piece(i).replace(WORD_START, " ") for i in range(3, len(learnt)))
     return [*alphabet, *(piece for piece in pieces if len(piece) > 1)][:size]
+
+
+def shared_pieces(pieces: Iterable[str], texts: Sequence[str]) -> list[str]:
+    """The pieces that occur in two texts or more. An export must not give away what one example said."""
+    folded = [_folded(text) + "\n" for text in texts]
+    ends, joined = list(accumulate(map(len, folded))), "".join(folded)
+
+    def is_shared(piece: str) -> bool:
+        first = joined.find(piece)
+        return first >= 0 and joined.find(piece, ends[bisect_right(ends, first)]) >= 0
+
+    return [piece for piece in pieces if is_shared(_folded(piece).strip())]
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def sample(texts: Iterable[str]) -> list[str]:

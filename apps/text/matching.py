@@ -10,6 +10,7 @@ from recurra.apps.text.splitting import split
 LONGEST_PIECE = 100  # bytes; a length has to fit in an ASCII character below _CUT
 _CUT = "~"
 _ID_BITS = 24
+_BLOCK_BYTES = 65_536
 
 
 class Matcher(tf.Module):
@@ -53,8 +54,15 @@ class Matcher(tf.Module):
         joined = tf.strings.reduce_join(words, 0)
         leading = tf.cast(tf.gather(tf.io.decode_raw(joined, tf.uint8), starts), tf.int32)
         room = tf.minimum(room, tf.gather(self._reach, leading))
+        if not tf.executing_eagerly():  # an export hands over a part of a text at a time
+            return self._longest(joined, starts, room), splits
+        blocks = (slice(at, at + _BLOCK_BYTES) for at in range(0, len(starts) + 1, _BLOCK_BYTES))
+        return tf.concat([self._longest(joined, starts[block], room[block]) for block in blocks], 0), splits
+
+    def _longest(self, joined: tf.Tensor, starts: tf.Tensor, room: tf.Tensor) -> tf.Tensor:
+        """Tries every length up to `room` at each of `starts`."""
         needed = np.arange(self._reach.max() + 1)
         needed[0] = LONGEST_PIECE + 1  # so that a column's number is its length, and none is empty
         start, length = tf.unstack(tf.where(tf.expand_dims(room, 1) >= needed), axis=1)
         candidates = tf.strings.substr(joined, tf.gather(starts, start), length)
-        return tf.math.segment_max(self._table.lookup(candidates), start), splits
+        return tf.math.segment_max(self._table.lookup(candidates), start)

@@ -44,6 +44,11 @@ def compose(text: tf.Tensor) -> tf.Tensor:
     return fix_unless(f"(?:{_composed_character()})*", _compose, text)
 
 
+def fold_compatible(text: tf.Tensor) -> tf.Tensor:
+    """[N] normalised texts in NFKC, and still normalised."""
+    return fix_unless(f"[^{_ranges(_compatible()[0][:-1])}]*", _fold_compatible, text)
+
+
 def fold_spaces(text: tf.Tensor) -> tf.Tensor:
     """Turns each run of Unicode whitespace into one space, and strips both ends."""
     return tf.strings.strip(tf.strings.regex_replace(text, f"[{_SPACES}]+", " "))
@@ -82,6 +87,17 @@ def _normalise(text: tf.Tensor) -> tf.Tensor:
     # Validate first: deleting a control could join two stray bytes into a character.
     text = tf.strings.unicode_transcode(text, "UTF-8", "UTF-8")
     return compose(fold_spaces(tf.strings.regex_replace(text, f"[{_CONTROLS}]", "")))
+
+
+def _fold_compatible(text: tf.Tensor) -> tf.Tensor:
+    keys, replacements = _compatible()
+    splits, codes = tf.raw_ops.UnicodeDecode(input=text, input_encoding="UTF-8", Tsplits=tf.int32)
+    places = tf.range(tf.size(codes) + 1)
+    characters = tf.raw_ops.UnicodeEncode(input_values=codes, input_splits=places, output_encoding="UTF-8")
+    row, listed = _find(keys, codes)
+    parts = tf.where(listed, tf.gather(replacements, row), characters)
+    owners = tf.searchsorted(splits, places[:-1], side="right") - 1
+    return _normalise(tf.strings.unsorted_segment_join(parts, owners, tf.size(text)))
 
 
 def _decompose(text: tf.Tensor) -> tf.Tensor:
@@ -192,6 +208,14 @@ def _tables() -> _Tables:
         unstable=_ranges(unstable),
         marks=_ranges({ord(c) for c in listed if unicodedata.combining(c)} - unstable),
     )
+
+
+@functools.cache
+def _compatible() -> tuple[np.ndarray, list[str]]:
+    """The characters that NFKC replaces and NFC does not, as keys for `_find`, and what each becomes."""
+    forms = ((code, unicodedata.normalize("NFKD", chr(code))) for code in range(0x20000))
+    changed = {code: form for code, form in forms if form != unicodedata.normalize("NFD", chr(code))}
+    return np.array([*changed, _CODE_POINTS], np.int32), [*changed.values(), ""]
 
 
 def _composed_character(but: str = "") -> str:

@@ -3,14 +3,16 @@
 import dataclasses
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
 
 from recurra.apps.errors import UserError
+from recurra.apps.format_version import FORMAT_VERSION
 from recurra.apps.text.huggingface import read_model
-from recurra.apps.text.learning import count_words, learn_pieces, sample
+from recurra.apps.text.learning import count_words, learn_pieces, sample, shared_pieces
 from recurra.apps.text.splitting import Splitter
 from recurra.apps.text.subwords import BYTE_PIECES, SPECIAL_PIECES, Subwords
 from recurra.apps.text.vectors import read_vectors
@@ -42,10 +44,13 @@ class Pretrained:
         return table
 
 
-def load_pretrained(name_or_path: str | os.PathLike[str], texts: Iterable[str]) -> Pretrained:
+def load_pretrained(
+    name_or_path: str | os.PathLike[str], texts: Iterable[str], format: int = FORMAT_VERSION
+) -> Pretrained:
     """Reads a Hugging Face model (hub name or folder) or a text file of word vectors.
 
-    Pieces are learnt from `texts` for the words that the vocabulary cannot spell.
+    Pieces are learnt from `texts` for the words that the vocabulary cannot spell. Nothing is added for a
+    word that only one text has, except in `format` 1.
     """
     name = os.path.expanduser(name_or_path)  # noqa: PTH111 (Path.expanduser raises on "~name")
     path = Path(name)
@@ -56,9 +61,12 @@ def load_pretrained(name_or_path: str | os.PathLike[str], texts: Iterable[str]) 
     texts = sample(texts)
     if path.exists() and not path.is_dir():
         words = [word[1:] for word in count_words(texts, Splitter(lowercase=False, isolate="punctuation"))]
+        if format > 1:
+            in_texts = Counter(word for text in texts for word in set(re.findall(r"\w+|\S", text.lower())))
+            words = [word for word in words if in_texts[word.lower()] > 1]
         pieces, vectors, splitter = read_vectors(path, {*words, *map(str.lower, words)})
     else:
-        pieces, vectors, splitter = read_model(name, set().union(*texts))
+        pieces, vectors, splitter = read_model(name, set().union(*texts), format)
 
     vectors -= vectors.mean(0, dtype=np.float64)
     vectors /= vectors.std() or 1
@@ -67,7 +75,8 @@ def load_pretrained(name_or_path: str | os.PathLike[str], texts: Iterable[str]) 
     if all(map(_RESERVED.fullmatch, pieces[:special])):
         pieces, vectors = pieces[special:], vectors[special:]
     pieces = [*SPECIAL_PIECES, *pieces]
-    subwords = Subwords(pieces + _missing_pieces(pieces, splitter, count_words(texts, splitter)), splitter)
+    missing = _missing_pieces(pieces, splitter, count_words(texts, splitter))
+    subwords = Subwords(pieces + (shared_pieces(missing, texts) if format > 1 else missing), splitter)
 
     known = np.zeros(len(subwords), bool)
     known[special : len(pieces)] = True

@@ -5,7 +5,7 @@ from typing import Literal
 
 import tensorflow as tf
 
-from recurra.apps.text.normalise import Normalised, decompose, fix_unless, normalise
+from recurra.apps.text.normalise import Normalised, decompose, fix_unless, fold_compatible, normalise
 
 _LETTERS = r"\pL\pN\pM\x{200c}\x{200d}"  # the two joiners are part of Persian and Indic spelling
 _BERT_PUNCTUATION = r"\pP[:punct:]"
@@ -33,22 +33,26 @@ class Splitter:
 
     With `isolate` unset, only words that followed a space have one, so the words join up to the text.
     Otherwise the rules are BERT's: the named characters stand alone, and every word gets a space.
+    `compatibility` is Unicode's NFKC, under which "ﬁ" is "fi".
     """
 
     lowercase: bool
     strip_accents: bool = False
     isolate: Literal["punctuation", "punctuation and han"] | None = None
+    compatibility: bool = False
 
     def __call__(self, text: tf.Tensor | Normalised) -> tuple[tf.Tensor, tf.Tensor]:
         """The words of [N] texts, flat, and the row that each came from."""
         text = normalise(text).text
+        if self.compatibility:
+            text = fold_compatible(text)
         if self.lowercase:
             text = tf.strings.lower(text, encoding="utf-8")
+        if self.strip_accents:
+            text = fix_unless("[[:ascii:]]*", _strip_accents, text)
         if self.isolate is None:
             text = tf.strings.regex_replace(text, "^.", r" \0", replace_global=False)
             return split(tf.strings.regex_replace(text, f" ?(?:[{_LETTERS}]+|.)", "\\0\n"), "\n")
-        if self.strip_accents:
-            text = fix_unless("[[:ascii:]]*", _strip_accents, text)
         alone = _BERT_PUNCTUATION + (_BERT_HAN if self.isolate == "punctuation and han" else "")
         text = tf.strings.regex_replace(text, f"[{_BERT_IGNORED}]", "")
         found, rows = split(tf.strings.regex_replace(text, f"[{alone}]", r" \0 "), " ")

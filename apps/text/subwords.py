@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
-from recurra.apps.text.learning import batches, count_words, learn_pieces
+from recurra.apps.text.learning import batches, count_words, learn_pieces, sample, shared_pieces
 from recurra.apps.text.matching import LONGEST_PIECE, Matcher
 from recurra.apps.text.normalise import Normalised, normalise
 from recurra.apps.text.splitting import Splitter, count_rows
@@ -47,13 +47,17 @@ class Subwords(tf.Module):
         self._match = Matcher({s: i for i, s in enumerate(spellings) if 0 < len(s) <= LONGEST_PIECE})
 
     @classmethod
-    def learn(cls, texts: Iterable[str], size: int, *, lowercase: bool) -> Self:
-        """A vocabulary of at most `size` pieces. The same texts always give the same one."""
+    def learn(cls, texts: Iterable[str], size: int, *, lowercase: bool, keep_rare: bool = False) -> Self:
+        """A vocabulary of at most `size` pieces. The same texts always give the same one.
+
+        It has no piece that only one text has, unless `keep_rare`.
+        """
         fixed = [*SPECIAL_PIECES, *FALLBACK_PIECES]
         if size < len(fixed):
             raise ValueError(f"Expected a vocabulary size of at least {len(fixed)}, received {size}.")
-        splitter = Splitter(lowercase)
-        return cls(fixed + learn_pieces(count_words(texts, splitter), size - len(fixed)), splitter)
+        splitter, texts = Splitter(lowercase), sample(texts)
+        pieces = learn_pieces(count_words(texts, splitter), size - len(fixed))
+        return cls(fixed + (pieces if keep_rare else shared_pieces(pieces, texts)), splitter)
 
     def __len__(self) -> int:
         return len(self._pieces)
@@ -114,7 +118,12 @@ class Subwords(tf.Module):
         return table
 
     def to_config(self) -> dict[str, Any]:
-        return {"pieces": self._pieces.tolist(), **dataclasses.asdict(self.splitter)}
+        rules = dataclasses.asdict(self.splitter)
+        if not self.splitter.compatibility:
+            del rules[
+                "compatibility"
+            ]  # format 1 has no such key, and its checkpoints hold the config's digest
+        return {"pieces": self._pieces.tolist(), **rules}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:

@@ -7,12 +7,12 @@ import json
 import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from recurra.apps.errors import UserError
-from recurra.apps.training.files import FORMAT_VERSION, check_format, replacing
+from recurra.apps.training.files import check_format, replacing
 from recurra.apps.training.settings import Settings, option_name
 from recurra.apps.training.store import Examples, fingerprint
 from recurra.apps.training.task import Recipe
@@ -20,14 +20,39 @@ from recurra.apps.training.task import Recipe
 Arrays = Mapping[str, list[np.ndarray]]
 
 # These do not change what is learnt, or show up in the data's fingerprint if they do.
-FREE_SETTINGS = ("out", "resume", "started", "encoding")
+FREE_SETTINGS = ("out", "resume", "started", "encoding", "format")
+DATA_FACTS = ("the training data", "the dev data")
 DIGEST = "digest:"
 LONGEST_SHOWN = 40
 
 
-def write(path: Path, state: Mapping[str, Any], arrays: Arrays) -> None:
+class Summary(NamedTuple):
+    """What a checkpoint's header says. `facts` are those of `describe_run`."""
+
+    path: Path
+    format: int
+    facts: Mapping[str, str]
+    progress: float
+    finished: bool
+
+    def differing_fact(self, facts: Mapping[str, str]) -> str | None:
+        # Format 1's digests of the data depend on how examples were held. Its model's config follows the data.
+        compared = (name for name in facts if self.format > 1 or name not in DATA_FACTS)
+        return next((name for name in compared if self.facts.get(name, _shorten(None)) != facts[name]), None)
+
+    def require_same_run(self, facts: Mapping[str, str]) -> None:
+        if name := self.differing_fact(facts):
+            before, now = self.facts.get(name, _shorten(None)), facts[name]
+            change = "has changed" if DIGEST in before + now else f"was {before} and is now {now}"
+            raise UserError(
+                f"Cannot resume from {self.path}: {name} {change}. "
+                "Repeat the first command with --resume, or leave --resume out to start again."
+            )
+
+
+def write(path: Path, format: int, state: Mapping[str, Any], arrays: Arrays) -> None:
     """Saves JSON values and groups of arrays, all or nothing."""
-    header = {"format": FORMAT_VERSION, "state": state, "groups": {k: len(v) for k, v in arrays.items()}}
+    header = {"format": format, "state": state, "groups": {k: len(v) for k, v in arrays.items()}}
     named = {f"{group}.{i}": values for group in arrays for i, values in enumerate(arrays[group])}
     with replacing(path) as partial, partial.open("wb") as file:
         np.savez(file, header=json.dumps(header).encode(), allow_pickle=False, **named)
@@ -39,10 +64,10 @@ def read(path: Path) -> tuple[dict[str, Any], Arrays]:
         return header["state"], {group: [archive[f"{group}.{i}"] for i in range(n)] for group, n in groups}
 
 
-def is_unfinished(path: Path) -> bool:
-    with contextlib.suppress(UserError), _opened(path) as (header, _):
-        return "variables" in header["groups"]
-    return False
+def summary(path: Path) -> Summary:
+    with _opened(path) as (header, _):
+        state, finished = header["state"], "variables" not in header["groups"]
+        return Summary(path, header["format"], state["run"], state["position"]["progress"], finished)
 
 
 @contextlib.contextmanager
@@ -58,31 +83,23 @@ def _opened(path: Path) -> Iterator[tuple[dict[str, Any], Any]]:
         raise UserError(f"{path} is damaged. Train without --resume to start again.") from None
 
 
+def describe_options(settings: Settings) -> dict[str, str]:
+    return {option_name(k): _shorten(v) for k, v in vars(settings).items() if k not in FREE_SETTINGS}
+
+
 def describe_run(
     settings: Settings, recipe: Recipe, model: Any, examples: Examples, dev: Examples | None, replicas: int
 ) -> dict[str, str]:
     """Everything that decides the trained weights, under names that the user knows. Causes come first."""
-    facts = {option_name(k): v for k, v in vars(settings).items() if k not in FREE_SETTINGS}
-    facts["the number of devices"] = replicas
-    facts["the number of training examples"] = len(examples)
-    described = {name: _shorten(value) for name, value in facts.items()}
-    described["the training data"] = DIGEST + fingerprint(examples)
-    described["the dev data"] = DIGEST + ("" if dev is None else fingerprint(dev))
+    described = describe_options(settings)
+    described["the number of devices"] = _shorten(replicas)
+    described["the number of training examples"] = _shorten(len(examples))
+    for name, data in zip(DATA_FACTS, (examples, dev), strict=True):
+        described[name] = DIGEST + ("" if data is None else fingerprint(data))
     facts = {f"the model's {name}": value for name, value in _without_names(model.get_config()).items()}
     facts["the model's size"] = [tuple(variable.shape) for variable in model.variables]
     facts |= {f"the recipe's {name}": value for name, value in dataclasses.asdict(recipe).items()}
     return described | {name: _shorten(value) for name, value in facts.items()}
-
-
-def require_same_run(path: Path, saved: Mapping[str, str], current: Mapping[str, str]) -> None:
-    for name, now in current.items():
-        before = saved.get(name, _shorten(None))
-        if before != now:
-            change = "has changed" if DIGEST in before + now else f"was {before} and is now {now}"
-            raise UserError(
-                f"Cannot resume from {path}: {name} {change}. "
-                "Repeat the first command with --resume, or leave --resume out to start again."
-            )
 
 
 def _shorten(value: Any) -> str:

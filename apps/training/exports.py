@@ -1,6 +1,7 @@
 """What the apps' tasks share in describing an export and checking it."""
 
-from collections.abc import Callable, Mapping
+import itertools
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import tensorflow as tf
 
 from recurra.apps.errors import UserError
 from recurra.apps.modelling.exporting import exporting
+from recurra.apps.serving import limits
 from recurra.apps.serving.export import Endpoint
 
 CHECKED_EXAMPLES = 16
@@ -16,6 +18,13 @@ CHECKED_EXAMPLES = 16
 def expect_same(name: str, exported: Any, trained: Any, tolerance: float = 1e-3) -> None:
     if not np.allclose(exported, trained, rtol=tolerance, atol=tolerance):
         raise UserError(f"The export's {name} differ from the trained model's, so it was not published.")
+
+
+def checked_texts(texts: Iterable[str]) -> list[str]:
+    """The first few, as many as an export takes at once."""
+    first = list(itertools.islice(texts, CHECKED_EXAMPLES))
+    totals = itertools.accumulate(len(text.encode(errors="replace")) for text in first)
+    return [text for text, total in zip(first, totals, strict=True) if total <= limits.EXPORT_BATCH_BYTES]
 
 
 def text_endpoint(function: Callable[[Any], Mapping[str, Any]], separator: str = " ") -> Endpoint:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from recurra.apps.errors import UserError
+from recurra.apps.format_version import FORMAT_VERSION
 
-FORMAT_VERSION = 1
 NO_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 
 
@@ -42,5 +42,7 @@ def explaining_full_disk(place: str | Path) -> Iterator[None]:
 
 
 def check_format(path: Path, version: object) -> None:
-    if version != FORMAT_VERSION:
-        raise UserError(f"{path} has format {version}, and this version of Recurra reads {FORMAT_VERSION}.")
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise UserError(
+            f"{path} has format {version}, and this version of Recurra reads up to {FORMAT_VERSION}."
+        )

@@ -17,6 +17,7 @@ class History:
         tokens: Tokens trained on, without padding.
         seconds: Time in `fit`, with tracing, scoring and checkpoints.
         step_seconds: The part of that time spent on training steps after the first.
+        planned_epochs: Those of the recipe.
     """
 
     loss_epochs: list[float] = dataclasses.field(default_factory=list)
@@ -28,11 +29,16 @@ class History:
     tokens: int = 0
     seconds: float = 0.0
     step_seconds: float = 0.0
+    planned_epochs: int = 0
 
     @property
     def epochs(self) -> float:
         """Epochs done, which a time budget may have cut short."""
         return self.score_epochs[-1]
+
+    @property
+    def was_cut_short(self) -> bool:
+        return self.epochs < self.planned_epochs
 
     @property
     def tokens_per_second(self) -> float:

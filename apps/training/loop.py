@@ -35,20 +35,19 @@ def fit(task: Task, examples: Examples, recipe: Recipe, run: Run, dev: Examples 
         examples: What to train on.
         recipe: The app's defaults, which `run.settings` override.
         run: An entered `Run`.
-        dev: What `task.score` reads, so that `--resume` can refuse other dev data.
+        dev: What `task.score` reads, so that `--resume` can refuse other dev data. `None` if it reads
+            training examples, whose scores are not shown.
     """
     if not len(examples):
         raise UserError("There are no examples to train on.")
     chosen = {name: getattr(run.settings, name) for name in ("epochs", "learning_rate", "batch_size")}
     recipe = dataclasses.replace(recipe, **{k: v for k, v in chosen.items() if v is not None})
-    with Progress(run.folder / "train.log" if run.is_chief else None) as display:
+    with Progress(run.log if run.is_chief else None) as display:
         state = State(task.model, examples, dev, recipe, run)
-        if run.settings.resume:
-            state.load(display)
-        else:
-            state.start_afresh(display)
+        state.begin(display)
+        state.history.planned_epochs = recipe.epochs
         if not state.finished:
-            _Loop(task, examples, recipe, run, state, display).train()
+            _Loop(task, examples, recipe, run, state, display, shows_scores=dev is not None).train()
         weights.assign(task.model.weights, state.best)
     run.leave_devices()
     return state.history
@@ -66,10 +65,18 @@ class _Loop:
     """Everything periodic goes by progress, so without `minutes` the clock never changes the weights."""
 
     def __init__(
-        self, task: Task, examples: Examples, recipe: Recipe, run: Run, state: State, display: Progress
+        self,
+        task: Task,
+        examples: Examples,
+        recipe: Recipe,
+        run: Run,
+        state: State,
+        display: Progress,
+        shows_scores: bool,
     ) -> None:
         self.task, self.examples, self.recipe, self.run = task, examples, recipe, run
         self.state, self.position, self.history, self.display = state, state.position, state.history, display
+        self.shows_scores = shows_scores
         self.step = Step(task, recipe, run.strategy)
         state.attach(self.step.optimizer.variables)
         self.scorings = min(recipe.scorings, max(MIN_SCORINGS, recipe.epochs))
@@ -181,7 +188,7 @@ class _Loop:
         self.scoring_seconds = time.monotonic() - began
         figures = "  ".join(f"{name} {value:.4g}" for name, value in scores.items())
         status = self._status(self.history.losses[-1])
-        self.display.say(f"{self.position.progress:4.0%}  {status}  dev: {figures}")
+        self.display.say(f"{self.position.progress:4.0%}  {status}" + f"  dev: {figures}" * self.shows_scores)
 
     def _status(self, loss: float) -> str:
         pace = self.history.tokens_per_second

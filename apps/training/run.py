@@ -1,6 +1,8 @@
 """One training run's hold on its folder, its devices and its random seed."""
 
 import contextlib
+import dataclasses
+import os
 import time
 from pathlib import Path
 from typing import Any, Self
@@ -10,9 +12,11 @@ import keras
 import tensorflow as tf
 
 from recurra.apps.errors import UserError
+from recurra.apps.training.checkpoint import describe_options
 from recurra.apps.training.devices import choose_strategy, count_workers
 from recurra.apps.training.files import explaining_full_disk
 from recurra.apps.training.settings import Settings
+from recurra.apps.training.shelf import Shelf
 from recurra.apps.training.signals import Signals
 
 
@@ -36,6 +40,8 @@ class Run:
         self.started = time.monotonic() if settings.started is None else settings.started
         self.out = Path(settings.out)
         self.folder = self.out / "run"
+        self.log = self.folder / "train.log"
+        self.shelf = Shelf(self.folder)
         self.signals = Signals()
 
     def __enter__(self) -> Self:
@@ -47,6 +53,11 @@ class Run:
             stack.enter_context(self.signals.installed())
             if self.is_chief:
                 stack.callback(self._lock().release)
+            self._log_size = self.log.stat().st_size if self.log.exists() else 0
+            if self.settings.resume and (
+                resumed := self.shelf.furthest(describe_options(self.settings), True)
+            ):
+                self.settings = dataclasses.replace(self.settings, format=resumed.format)
             self._scope = stack.enter_context(contextlib.ExitStack())
             if self.strategy.num_replicas_in_sync > 1:
                 self._scope.enter_context(self.strategy.scope())
@@ -65,6 +76,12 @@ class Run:
     def leave_devices(self) -> None:
         """From here on, new variables are this worker's own, so the chief can export alone."""
         self._scope.close()
+
+    def withdraw(self) -> None:
+        """Leaves the folder's checkpoint and log as this run found them."""
+        if self.log.exists() and self.log.stat().st_size > self._log_size:  # else nothing was trained
+            os.truncate(self.log, self._log_size)
+            self.shelf.withdraw()
 
     def _lock(self) -> filelock.BaseFileLock:
         """The system drops the lock when its process dies, so a crash leaves none behind."""

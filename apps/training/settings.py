@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from recurra.apps.errors import UserError
+from recurra.apps.format_version import FORMAT_VERSION
 
 MAX_UNITS = 16_384
 MAX_LAYERS = 64
@@ -33,6 +34,8 @@ class Settings:
     pretrained: str | Path | None = None
     # `time.monotonic()` when the command began, for `minutes`. `None` means when its `Run` is made.
     started: float | None = dataclasses.field(default=None, compare=False, repr=False)
+    # The format version whose split and vocabulary to use. `Run` lowers it to resume an older checkpoint.
+    format: int = dataclasses.field(default=FORMAT_VERSION, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.seed is None:

@@ -1,7 +1,7 @@
-"""A dev set for users who bring none."""
+"""A dev set that training has not seen: held out for users who bring none, and checked for those who do."""
 
 import hashlib
-import logging
+import unicodedata
 from collections.abc import Callable
 from typing import Any
 
@@ -13,38 +13,54 @@ DEV_SHARE = 0.1
 MAX_DEV_EXAMPLES = 2000
 
 
-def split_dev(
-    examples: ExampleStore, key: Callable[[Any], Any], label: Callable[[Any], Any] | None = None
-) -> tuple[ExampleStore, ExampleStore]:
-    """Returns (train, dev), with a tenth of the examples in dev, or 2,000 if that is fewer.
+def identities(examples: ExampleStore, text: Callable[[Any], str]) -> np.ndarray:
+    """A number for each example. Texts that differ only in case, spacing or final punctuation share one."""
+
+    def folded(example: Any) -> str:
+        letters = "".join(unicodedata.normalize("NFKC", text(example)).casefold().split())
+        return letters.rstrip(".!?。") or letters
+
+    return np.fromiter(map(_hash, map(folded, examples)), np.uint64, len(examples))
+
+
+def choose_dev(
+    examples: ExampleStore,
+    key: Callable[[Any], Any],
+    label: Callable[[Any], Any] | None = None,
+    groups: np.ndarray | None = None,
+) -> np.ndarray:
+    """Which examples to hold out: a tenth, or 2,000 if that is fewer, or none if none can be spared.
 
     The choice goes by a hash of each key, so it does not depend on the seed or the order of the rows.
-    Where no example can be spared, the training examples serve as dev too.
 
     Args:
         examples: What to split.
         key: Gives an example's text, or a list of strings. Examples with equal keys stay together.
         label: Gives an example's class, or a list of classes. Each class keeps an example in train.
+        groups: A number for each example. Those with equal numbers stay together too.
     """
-    hashes = np.empty(len(examples), np.uint64)
+    hashes = np.fromiter(map(_hash, map(key, examples)), np.uint64, len(examples))
+    if groups is not None:
+        distinct, group = np.unique(groups, return_inverse=True)
+        least = np.full(len(distinct), np.iinfo(np.uint64).max, np.uint64)
+        np.minimum.at(least, group, hashes)
+        hashes = least[group]
     last_of_class: dict[Any, int] = {}
-    for index, example in enumerate(examples):
-        hashes[index] = code = _hash(key(example))
-        classes = label(example) if label else None
+    for code, classes in zip(
+        hashes.tolist(), map(label, examples) if label else [None] * len(hashes), strict=True
+    ):
         for name in classes if isinstance(classes, list | tuple | set | np.ndarray) else [classes]:
             last_of_class[name] = max(code, last_of_class.get(name, 0))
 
     wanted = max(1, min(round(DEV_SHARE * len(examples)), MAX_DEV_EXAMPLES))
-    groups, counts = np.unique(hashes, return_counts=True)
-    spare = ~np.isin(groups, np.array(list(last_of_class.values()), np.uint64))
+    codes, counts = np.unique(hashes, return_counts=True)
+    spare = ~np.isin(codes, np.array(list(last_of_class.values()), np.uint64))
     if not spare.any():
-        logging.getLogger("recurra").warning("Too few examples to hold any out: dev scores are on train.")
-        return examples, examples.subset(np.arange(min(len(examples), MAX_DEV_EXAMPLES)))
+        return np.zeros(len(examples), bool)
     # One much repeated text must not become most of the dev set.
     spare &= counts <= max(wanted // 4, counts[spare].min())
-    groups, counts = groups[spare], counts[spare]
-    in_dev = np.isin(hashes, groups[: np.searchsorted(np.cumsum(counts), wanted) + 1])
-    return examples.subset(np.flatnonzero(~in_dev)), examples.subset(np.flatnonzero(in_dev))
+    codes, counts = codes[spare], counts[spare]
+    return np.isin(hashes, codes[: np.searchsorted(np.cumsum(counts), wanted) + 1])
 
 
 def _hash(key: Any) -> int:

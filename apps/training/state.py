@@ -2,6 +2,7 @@
 
 import dataclasses
 import time
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -46,36 +47,34 @@ class State:
         self.best: list[np.ndarray] = []
         self.finished = False
         self.seconds_before = 0.0  # what the commands that this one resumes took from `minutes`
-        self._run, self._path = run, run.folder / "checkpoint.npz"
-        self._set_aside = run.folder / "checkpoint-earlier.npz"
+        self._run = run
         self._variables = [*model.variables, global_seed_generator().state]
         self._loaded: list[np.ndarray] = []
         self._counted_to = time.monotonic()
         replicas = run.strategy.num_replicas_in_sync
         self._description = checkpoint.describe_run(run.settings, recipe, model, examples, dev, replicas)
 
-    def start_afresh(self, display: Progress) -> None:
-        """Keeps an interrupted run's checkpoint until this run ends, in case --resume was forgotten."""
-        if self._run.is_chief and self._path.exists():
-            if checkpoint.is_unfinished(self._path):
-                self._path.replace(self._set_aside)
-                display.say(f"Starting again without --resume. The last checkpoint is now {self._set_aside}.")
-            else:
-                self._path.unlink()
-        self._require_agreement()
-
-    def load(self, display: Progress) -> None:
-        if self._path.exists():
-            saved, arrays = checkpoint.read(self._path)
-            checkpoint.require_same_run(self._path, saved["run"], self._description)
-            self.position, self.history = Position(**saved["position"]), History(**saved["history"])
-            self.seconds_before, self.finished = saved["seconds"], "variables" not in arrays
-            self.best, self.average = arrays["best"], arrays.get("average", [])
-            self._loaded = arrays.get("variables", [])
+    def begin(self, display: Progress) -> None:
+        """Goes on from this same run's checkpoint, even if --resume was forgotten: the result is the same."""
+        shelf, settings = self._run.shelf, self._run.settings
+        found = shelf.furthest(self._description, settings.resume)
+        if found and found.format == settings.format:
+            self._load(found.path)
             display.say(f"Resuming at {self.position.progress:.0%}, after {self.history.steps} steps.")
-        else:
+        elif settings.resume and shelf.current.exists():
+            checkpoint.summary(shelf.current).require_same_run(self._description)
+        elif settings.resume:
             display.say("No checkpoint to resume from yet: starting at the beginning.")
-        self._require_agreement()
+        self._require_agreement()  # and so every worker has read the checkpoint before it is moved
+        if self._run.is_chief:
+            shelf.take(found.path if found and self.history.steps else None)
+
+    def _load(self, path: Path) -> None:
+        saved, arrays = checkpoint.read(path)
+        self.position, self.history = Position(**saved["position"]), History(**saved["history"])
+        self.seconds_before, self.finished = saved["seconds"], "variables" not in arrays
+        self.best, self.average = arrays["best"], arrays.get("average", [])
+        self._loaded = arrays.get("variables", [])
 
     def attach(self, optimizer_variables: list[Any]) -> None:
         """Completes the list of variables, and gives them their values from the checkpoint."""
@@ -98,18 +97,19 @@ class State:
     def finish(self) -> None:
         """Shrinks the checkpoint to the best weights, which is all that a crash during export needs."""
         self._write({"best": self.best})
-        if self._run.is_chief:
-            self._set_aside.unlink(missing_ok=True)
 
     def _write(self, arrays: checkpoint.Arrays) -> None:
         now = time.monotonic()
         self.history.seconds += now - self._counted_to
         self._counted_to = now
         if self._run.is_chief:
-            state = {"run": self._description, "position": vars(self.position), "history": vars(self.history)}
-            checkpoint.write(
-                self._path, state | {"seconds": self.seconds_before + now - self._run.started}, arrays
-            )
+            state: dict[str, Any] = {
+                "run": self._description,
+                "position": vars(self.position),
+                "history": vars(self.history),
+            }
+            state["seconds"] = self.seconds_before + now - self._run.started
+            checkpoint.write(self._run.shelf.current, self._run.settings.format, state, arrays)
 
     def _plan_next_save(self, cost: float) -> None:
         self._next_save = time.monotonic() + max(MIN_CHECKPOINT_SECONDS, cost / CHECKPOINT_TIME_SHARE)

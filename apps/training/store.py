@@ -103,10 +103,10 @@ class ExampleStore:
         used = np.cumsum(self._ends[chosen] - self._starts[chosen])
         return [self[index] for index in np.sort(chosen[: np.searchsorted(used, max_bytes) + 1])]
 
-    def subset(self, indices: np.ndarray) -> Self:
-        """A view of some examples, which shares this store's file."""
+    def where(self, chosen: np.ndarray) -> Self:
+        """A view of the examples for which `chosen` is true. It shares this store's file."""
         view = copy.copy(self)
-        view._starts, view._ends, view.sizes = self._starts[indices], self._ends[indices], self.sizes[indices]
+        view._starts, view._ends, view.sizes = self._starts[chosen], self._ends[chosen], self.sizes[chosen]
         view.fingerprint = hashlib.sha256(self.fingerprint.encode() + view._starts.tobytes()).hexdigest()
         return view
 

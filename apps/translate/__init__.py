@@ -30,11 +30,11 @@ def train(
     check_choice("attention", attention, ATTENTIONS)
     import_tensorflow()
     from recurra.apps.training.pipeline import train_and_publish
-    from recurra.apps.translate.preparation import prepare, read_corpus
+    from recurra.apps.translate.preparation import prepare
 
     columns = {"source_column": source_column, "target_column": target_column}
 
     def task(settings: Settings) -> Any:
-        return prepare(settings, attention, *read_corpus(settings, data, target, dev, dev_target, columns))
+        return prepare(settings, (data, target), (dev, dev_target), columns, attention)
 
     return Translator(*train_and_publish("translate", settings, task))

@@ -1,6 +1,7 @@
 """`recurra translate`."""
 
 import functools
+from collections.abc import Iterable
 from typing import Any
 
 import click
@@ -8,13 +9,13 @@ import click
 from recurra.apps import console
 from recurra.apps import translate as app
 from recurra.apps.compare import compare as compare_cells
-from recurra.apps.formats import read_texts, reporting_skipped
+from recurra.apps.pipes import answer_as_they_come
 
 pair_options = console.together(
     click.argument("data", metavar="PAIRS | SOURCE"),
     click.argument("target", required=False),
-    click.option("--source-column", metavar="COL"),
-    click.option("--target-column", metavar="COL"),
+    console.once("--source-column", metavar="COL"),
+    console.once("--target-column", metavar="COL"),
 )
 task_options = console.together(
     pair_options,
@@ -74,13 +75,16 @@ def evaluate(model: str, as_json: bool, **options: Any) -> None:
 @console.json_option
 def predict(model: str, file: str, greedy: bool, as_json: bool, **options: Any) -> None:
     """Translate each line of FILE, or of standard input."""
-    for answer in app.load(model).stream(
-        reporting_skipped(lambda s: read_texts(file, skipped=s, **options)), greedy
-    ):
-        if as_json:
-            console.print_json(answer)
-        else:
-            print(answer["translation"])
+    translator = app.load(model)
+
+    def print_answers(texts: Iterable[str]) -> None:
+        for answer in translator.stream(texts, greedy):
+            if as_json:
+                console.print_json(answer)
+            else:
+                print(answer["translation"])
+
+    answer_as_they_come(file, translator.texts_in(file, **options), print_answers)
 
 
 @translate.command()

@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 from recurra import layers
+from recurra.apps.modelling.bounded import Outputs, in_groups, within_limits
 from recurra.apps.modelling.compiled import rowwise
 from recurra.apps.modelling.parts import ConfiguredModel, Dropout, Embedding, Linear
 from recurra.apps.modelling.sequences import SequenceLayer, last_states
@@ -135,7 +136,14 @@ class TranslationModel(ConfiguredModel):
         return self.decoder(self.embedding(previous), memories, run, training)
 
     def call(self, text: Tensor, beam: int = BEAM) -> dict[str, Tensor]:
-        sentences, rows = split_sentences(normalise(text), self.config["longest"])
+        sentences, rows = split_sentences(normalise(within_limits(text)), self.config["longest"])
+        best, _ = in_groups(lambda group: (self._search(group, beam), {}), sentences)
+        return {
+            "translation": join_sentences(best["translation"], rows, tf.size(text)),
+            "score": tf.exp(tf.math.unsorted_segment_mean(best["log_score"], rows, tf.size(text))),
+        }
+
+    def _search(self, sentences: Tensor, beam: int) -> Outputs:
         ids, lengths = self.subwords.encode(sentences)
         # Padding closes each source, in training too, so even an empty batch has a step.
         memories, first = self.encode(tf.pad(pad(ids, lengths), [[0, 0], [0, 1]]), lengths + 1)
@@ -169,7 +177,4 @@ class TranslationModel(ConfiguredModel):
             beam_size=beam,
         )
         translations = self.subwords.decode(tf.gather(self.config["outputs"], best.tokens[:, 0]))
-        return {
-            "translation": join_sentences(translations, rows, tf.size(text)),
-            "score": tf.exp(tf.math.unsorted_segment_mean(best.scores[:, 0], rows, tf.size(text))),
-        }
+        return {"translation": translations, "log_score": best.scores[:, 0]}

@@ -13,15 +13,21 @@ from recurra.apps.serving.export import Endpoint
 from recurra.apps.serving.load import Export, group_by_length
 from recurra.apps.text import PADDING
 from recurra.apps.training.charts import Heatmap, Table
-from recurra.apps.training.exports import CHECKED_EXAMPLES, expect_same, text_endpoint
+from recurra.apps.training.corpus import Corpus
+from recurra.apps.training.exports import checked_texts, expect_same, text_endpoint
+from recurra.apps.training.pipeline import Review
+from recurra.apps.training.standing import Standing
 from recurra.apps.training.store import ExampleStore
 from recurra.apps.training.task import Recipe
 from recurra.apps.translate.loss import smoothed_cross_entropy
 from recurra.apps.translate.model import TranslationModel
+from recurra.apps.translate.predictor import Translator
 from recurra.apps.translate.scores import corpus_scores
 from recurra.layers.typing import Tensor
 
 MOST_SCORED = 1000
+LEAST_GAIN = 2.0  # in chrF, over a trivial answer
+LONGEST_MAPPED = 500  # characters of a sample whose attention is drawn
 
 
 class TranslateTask:
@@ -30,11 +36,12 @@ class TranslateTask:
     higher_is_better = True
     batch_signature = (tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None], tf.int32)) * 2
 
-    def __init__(self, model: TranslationModel, train: ExampleStore, dev: ExampleStore) -> None:
-        self.model, self.train, self.dev = model, train, dev
+    def __init__(self, model: TranslationModel, train: ExampleStore, corpus: Corpus) -> None:
+        self.model, self.train, self.corpus = model, train, corpus
+        self.dev, self.keep = corpus.scored_dev, corpus.keep
         self.output_places = np.zeros(len(model.subwords), np.int32)
         self.output_places[model.config["outputs"]] = np.arange(len(model.config["outputs"]))
-        self.scored: list[Pair] = dev.sample(MOST_SCORED)
+        self.scored: list[Pair] = corpus.dev.sample(MOST_SCORED)
         self._greedy = tf.function(
             functools.partial(model.call, beam=1),
             input_signature=[tf.TensorSpec([None], tf.string)],
@@ -88,27 +95,37 @@ class TranslateTask:
         }
 
     def metadata(self) -> dict[str, Any]:
-        return {"attention": self.model.config["attention"]}
+        return {"attention": self.model.config["attention"], "reading": self.corpus.reading}
 
-    def review(self, export: Export) -> tuple[dict[str, float], Sequence[Any]]:
-        sources = [pair.source for pair in self.scored[:CHECKED_EXAMPLES]]
+    def measure(self, export: Export) -> dict[str, float]:
+        return self._figures(Translator.of(export).translations(self.scored))
+
+    def review(self, export: Export) -> Review:
+        sources = checked_texts(pair.source for pair in self.scored)
         exported, trained = export.run("greedy", text=sources)["score"], self._greedy(sources)["score"]
         expect_same("scores", exported, trained, tolerance=0.02)  # rounding may turn a near tie
-        rows = export.map_texts("serving_default", (pair.source for pair in self.scored))
-        translations = [row["translation"] for row in rows]
+        translations = Translator.of(export).translations(self.scored)
         samples = [
             (pair.source, ours, pair.target) for pair, ours in zip(self.scored, translations, strict=True)
         ]
         samples = samples[:: max(len(samples) // 20, 1)]
-        maps = (
-            [self._attention_map(source, ours) for source, ours, _ in samples[:3]]
-            if self.model.attentions
-            else []
-        )
-        return self._figures(translations), [
+        short = [sample[:2] for sample in samples if len(sample[0]) <= LONGEST_MAPPED]
+        maps = [self._attention_map(*sample) for sample in short[:3] if self.model.attentions]
+        figures, table = (
+            self._figures(translations),
             Table("Samples", ["source", "translation", "reference"], samples),
-            *maps,
-        ]
+        )
+        return Review(figures, [table, *maps], self._standing(figures["chrf"], translations))
+
+    def _standing(self, chrf: float, translations: list[str]) -> Standing:
+        """Fluent text that ignores its source scores as well against another sentence's reference."""
+        trivial = {"copying the source": [pair.source for pair in self.scored]}
+        if len({pair.target for pair in self.scored}) > 1:
+            half = len(translations) // 2
+            trivial["translations of other sentences"] = translations[half:] + translations[:half]
+        scores = {name: self._figures(answers)["chrf"] for name, answers in trivial.items()}
+        best = max(scores, key=scores.__getitem__)
+        return Standing("chrf", chrf, best, scores[best], chrf >= min(scores[best] + LEAST_GAIN, 100))
 
     def _attention_map(self, source: str, translation: str) -> Heatmap:
         ids = self.model.subwords.encode_all([source, translation])

@@ -1,5 +1,8 @@
 import json
 import random
+import subprocess
+import sys
+import threading
 
 import numpy as np
 import pandas as pd
@@ -101,14 +104,53 @@ def test_trees_compose_and_take_plain_text(trees):
     assert [a["label"] for a in answers[:2]] == ["0", "1"] and all(0 < a["score"] <= 1 for a in answers)
 
 
-def test_training_on_from_a_model_adds_labels(model, tmp_path):
-    later = classify.train(
-        rows(["01", "zebra"]), start_from=model.path, out=tmp_path, epochs=3, batch_size=16
-    )
-    assert list(later.predict("x")["probabilities"]) == ["01", "5", "NA", "zebra"]
-    assert later.predict("a zebra")["label"] == "zebra"
-    with pytest.raises(UserError, match="--units cannot change"):
-        classify.train(rows(), start_from=model.path, out=tmp_path, units=8)
+def test_every_row_gets_an_answer_from_the_column_that_training_read(model, recurra, tmp_path):
+    frame = pd.DataFrame({"body": ["apple", "apple", "apple"], "Text": ["河流", None, "<b>engine"]})
+    answers = model.predict(frame)
+    assert answers == model.predict(frame["Text"]) == model.predict(["河流", None, "<b>engine"])
+    assert [answers[0]["label"], answers[2]["label"]] == ["5", "NA"] and answers[1] == model.predict("")
+    assert [answer["label"] for answer in model.predict(frame, text="body")] == ["01"] * 3
+    with pytest.raises(SystemExit, match="2"):
+        recurra("classify", "predict", model.path, "--text", "body", "--text", "Text")
+
+
+def test_a_pipe_is_answered_row_by_row(model):
+    command = [sys.executable, "-m", "recurra.apps", "classify", "predict", model.path, "--text", "say"]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8"
+    ) as process:
+        watchdog = threading.Timer(120, process.kill)
+        watchdog.start()
+        for lines, label in [("id,say\n1,apple\n", "01\t"), (",\n", ""), ("3,河流\n", "5\t")]:
+            print(lines, end="", file=process.stdin, flush=True)
+            assert (answer := process.stdout.readline()) and answer.startswith(label)
+        watchdog.cancel()
+    assert process.returncode == 0
+
+
+def test_rows_before_a_bad_one_keep_their_answers(model, recurra, capsys, tmp_path):
+    (tmp_path / "a.txt").write_text("apple\n" + "x" * 2_000_001)
+    with pytest.raises(SystemExit, match="line 2: the text has 2,000,001 bytes"):
+        recurra("classify", "predict", model.path, tmp_path / "a.txt")
+    assert capsys.readouterr().out.startswith("01\t")
+
+
+def test_an_export_refuses_what_is_past_its_limits(model, trees):
+    for export, texts in [
+        (model, ["x" * 2_000_001]),
+        (model, ["x" * 1_500_000] * 3),
+        (trees, ["x" * 100_001]),
+    ]:
+        with pytest.raises(tf.errors.InvalidArgumentError, match="The limits are"):
+            export.export.run("serving_default", text=texts)
+
+
+def test_random_labels_score_as_chance_on_their_own_file(tmp_path):
+    rng = random.Random(0)
+    words = [f"w{n}" for n in range(200)]
+    data = [(" ".join(rng.sample(words, 4)), rng.choice("ab")) for _ in range(400)]
+    data += [(text.upper(), label) for text, label in data]
+    assert classify.train(data, data, out=tmp_path, **QUICK).dev_figures["accuracy"] < 0.7
 
 
 def test_compare(recurra):

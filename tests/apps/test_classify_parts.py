@@ -1,3 +1,5 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -17,7 +19,7 @@ def ngrams_of(text):
 
 
 def test_ngram_features_match_sets_of_strings():
-    options, keys, idf = choose_ngrams(TEXTS, 2, normalise)
+    options, keys, idf = choose_ngrams(TEXTS, 2, normalise, keep_rare=True)
     model = NgramModel(2, **options)
     model.fill(keys, idf)
     matrix = model.matrix(TEXTS, normalise)
@@ -46,4 +48,15 @@ def test_pooling_matches_numpy(kind):
         "attention": lambda rows: softmax(rows @ pooling.attention.kernel.numpy()[:, 0]) @ rows,
     }[kind]
     expected = [reference(rows) for rows in np.split(states, [3, 4])]
-    np.testing.assert_allclose(pooling(states, lengths), expected, atol=1e-5)
+    vectors, log_weights = pooling(states, lengths)
+    np.testing.assert_allclose(vectors, expected, atol=1e-5)
+    as_parts = pooling.joined(vectors, log_weights, np.array([0, 1, 1], "int32"))
+    np.testing.assert_allclose(as_parts, [expected[0], reference(states[3:])], atol=1e-5)
+
+
+def test_no_ngram_is_taken_from_one_text_alone():
+    _, keys, _ = choose_ngrams(TEXTS, 2, normalise)
+    shared = [
+        Counter(gram for found in sets for gram in found) for sets in zip(*map(ngrams_of, TEXTS), strict=True)
+    ]
+    assert len(keys) == sum(count > 1 for counts in shared for count in counts.values())

@@ -108,6 +108,7 @@ def test_unfit_history_is_refused(model, table, message):
         ([], "--horizon"),
         (["--horizon", -1], "--horizon must be"),
         (["--horizon", 3, "--target", "watts"], "'wind_speed', 'power'"),
+        (["--horizon", 3, "--cell", "esn", "--epochs", 2], "--epochs does not apply to --cell esn"),
         (["--horizon", 3, "--split", "1,0,0"], "0 dev rows are too few"),
         (["--horizon", 3, "--lookback", 2000], "1,058 training rows are too few"),
     ],
@@ -167,6 +168,33 @@ def test_training_goes_on_from_a_model_with_a_dev_file(reservoir, tmp_path):
     later = forecast.train(TURBINE[500:1300], TURBINE[1300:1400], start_from=reservoir.path, out=tmp_path)
     assert later.layout == reservoir.layout
     assert later.evaluate(TURBINE[1350:])["windows"] == 112 - 5
+
+
+def test_a_model_remembers_how_its_file_was_written(tmp_path, caplog):
+    def saved(table, name):
+        grouped = table["power"].map(lambda value: f"{value + 1000:,.0f}".replace(",", "."))
+        table.assign(power=grouped)[["time", "power"]].to_csv(tmp_path / name, sep=";", index=False)
+        return tmp_path / name
+
+    marked = TURBINE[:400].assign(power=TURBINE["power"].where(TURBINE.index % 50 > 0, -1999))
+    path = saved(marked, "train.csv")
+    with caplog.at_level("INFO", "recurra"):
+        model = forecast.train(
+            path, path, horizon=2, cell="esn", units=8, decimal=",", missing=-999, out=tmp_path
+        )
+    for said in [
+        "Time is from 'time', in steps of 1:00:00",
+        "leave out 400 of the 400",
+        "350 training, 50 dev",
+    ]:
+        assert said in caplog.text
+    plain = TURBINE[400:500].assign(power=(TURBINE["power"] + 1000).round())[["time", "power"]]
+    pd.testing.assert_frame_equal(model.predict(saved(TURBINE[400:500], "later.csv")), model.predict(plain))
+
+    history = np.full((2, model.layout.lookback, 1), 1200, "float32")
+    history[:, -1, 0] = [np.nan, -999]
+    with_gap, with_marker = model.export.run("serving_default", history=history)["forecast"]
+    np.testing.assert_allclose(with_marker, with_gap)
 
 
 def test_horizon_zero_estimates_each_row_and_never_reads_the_target(tmp_path):

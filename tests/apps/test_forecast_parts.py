@@ -11,6 +11,7 @@ from recurra.apps.forecast.layout import Layout, choose_columns, read
 from recurra.apps.forecast.linear import fit_linear
 from recurra.apps.forecast.model import ForecastModel
 from recurra.apps.forecast.online import OnlineForecaster
+from recurra.apps.forecast.rows import Rows
 from recurra.apps.forecast.split import Ends, record_seen, split_ends, unseen_rows
 from recurra.apps.forecast.windows import Windows, filled
 
@@ -217,3 +218,16 @@ def test_online_learning_finds_a_rule_and_holds_no_history(rule, horizon):
 
 def test_a_calm_dev_spell_narrows_the_interval_half_way_and_a_rough_one_widens_it_fully():
     assert calibration.settled_stretch(np.array([0.25, 3.0]), np.array([1.0, 1.0])).tolist() == [0.5, 3.0]
+
+
+@pytest.mark.parametrize("dated", [True, False])
+def test_rows_are_found_in_another_stretch_of_the_same_series_only(dated):
+    def rows(values, first):
+        times = first + np.arange(len(values), dtype=float) if dated else np.full(len(values), np.nan)
+        return Rows(values, np.zeros(len(values), int), times)
+
+    values, other = np.random.default_rng(0).poisson(0.4, (2, 300, 1)).astype(float)
+    corrected = values[150:].copy()
+    corrected[3] = 99
+    assert rows(corrected, 150).places_in(rows(values[:200], 0)).tolist() == [*range(150, 200), *[-1] * 100]
+    assert (rows(other[150:], 150).places_in(rows(values[:200], 0)) == -1).all()

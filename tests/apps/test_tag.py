@@ -9,12 +9,14 @@ import tensorflow as tf
 from exports import assert_portable
 
 from recurra.apps import samples, tag
+from recurra.apps.errors import UserError
 from recurra.apps.formats import TaggedSentence
+from recurra.apps.formats.tag_schemes import Scheme, spans_of
 from recurra.apps.tag.scores import Scores
 from recurra.apps.tag.segmenter import letters_of
-from recurra.apps.tag.spans import marks_spans, spans_of, well_formed
 
 QUICK = {"units": 32, "layers": 1, "batch_size": 16, "learning_rate": 0.02}
+BIO, BILOU = Scheme({"B-PER": 1}), Scheme({"U_PER": 1})
 
 
 def entities():
@@ -39,7 +41,8 @@ def spans(tmp_path_factory):
 @pytest.fixture(scope="module")
 def one_way(tmp_path_factory):
     options = QUICK | {"layers": 2, "cell": "indrnn", "epochs": 2}
-    return tag.train(list(entities()), out=tmp_path_factory.mktemp("one"), one_way=True, **options)
+    in_bilou = [(tokens, BILOU.well_formed(tags)) for tokens, tags in entities()]
+    return tag.train(in_bilou, out=tmp_path_factory.mktemp("one"), one_way=True, **options)
 
 
 def test_raw_text_is_split_as_the_training_data_is(model, spans):
@@ -73,9 +76,43 @@ def test_exports_are_portable(model, spans, one_way):
 def test_span_tags_are_always_well_formed(spans, one_way):
     rng = random.Random(1)
     sentences = [rng.choices(["Li", "saw", "Qq", ".", "Omar"], k=6) for _ in range(100)]
-    for tagger in (spans, one_way):
-        assert all(tags == well_formed(tags, False) for tags in tagger.tag_tokens(sentences))
-    assert spans.dev_figures["span_f1"] == 1
+    sentences += [["Li"], ["Li", "Omar"], ["Ana", "José", "Li"]]  # these end inside a name
+    for tagger, scheme in ((spans, BIO), (one_way, BILOU)):
+        assert all(tags == scheme.well_formed(tags) for tags in tagger.tag_tokens(sentences))
+    assert (
+        one_way.export.metadata["tags"] == ["B_PER", "L_PER", "O", "U_PER"]
+        and "span_f1" in one_way.dev_figures
+    )
+
+
+def test_scores_hold_only_what_the_data_can_show(spans):
+    assert spans.dev_figures == {
+        "span_f1": 1,
+        "accuracy": 1,
+    }  # IOB1, no unseen word, and no record of spacing
+    figures = spans.evaluate(list(entities()))
+    assert (figures["accuracy"], figures["raw_sentences"]) == (1, 0) and "raw_token_f1" not in figures
+    numbered = [{"tokens": ["Li", "Ana", "saw", "it"], "ner_tags": [1, 2, 0, 0]}]
+    assert spans.evaluate(numbered, tag_names="O,B-PER,I-PER")["span_f1"] == 1
+    with pytest.raises(UserError, match="none of the model's tags"):
+        spans.evaluate(numbered)
+
+
+def test_entities_leave_a_treebanks_own_tags_alone(spans, recurra):
+    lines = "1\tLi\t_\tPROPN\tNNP\t_\t_\t_\t_\t{}\n2\tsaw\t_\tVERB\tVBD\t_\t_\t_\t_\t{}\n\n"
+    retagged = recurra("tag", "predict", spans.path, stdin=lines.format("_", "SpaceAfter=No"))
+    assert retagged == lines.format("NER=B-PER", "SpaceAfter=No|NER=O")
+
+
+def test_a_long_text_is_tagged_in_parts_with_its_own_offsets(model):
+    sentence = "We didn't find the café. "
+    short, long = model.predict([sentence, sentence * 1500])
+    assert long["tokens"] == short["tokens"] * 1500
+    assert [long["text"][a:b] for a, b in zip(long["start"], long["end"], strict=True)] == long["tokens"]
+    tokens = ["é" * 20_000, "", *["keys", "."] * 5000, ""]
+    answer = model.export.run("pretokenized", text=["a", "\t".join(tokens)])
+    assert [token.decode() for token in answer["tokens"][1]] == tokens
+    assert answer["end"][1, -1] == len("\t".join(tokens))
 
 
 def test_steps_equal_the_full_pass_and_convert(one_way, recurra, tmp_path):
@@ -115,16 +152,14 @@ def test_letters_keep_their_marks_and_drop_spaces():
 
 
 def test_spans_and_scores():
-    assert marks_spans(["O", "B-X", "E-X"]) and not marks_spans(["O", "NOUN"])
     assert spans_of(["I-A", "I-A", "B-A", "I-B", "O", "S-A"]) == {
         (0, 2, "A"),
         (2, 3, "A"),
         (3, 4, "B"),
         (5, 6, "A"),
     }
-    assert well_formed(["I-A", "I-A", "B-A"], marks_ends=True) == ["B-A", "E-A", "S-A"]
     scores, sentence = (
-        Scores(["a"], True),
+        Scores(["a"], BIO),
         TaggedSentence(["a", "b", "c"], ["B-X", "O", "B-X"], "a bc", [(0, 1), (2, 3), (3, 4)]),
     )
     scores.add(sentence, ["B-X", "O", "O"])
@@ -137,3 +172,12 @@ def test_spans_and_scores():
         "raw_tag_f1": 0,
     }
     assert scores.summary() == pytest.approx(expected)
+
+
+def test_a_contraction_is_scored_as_it_is_typed():
+    scores, sentence = (
+        Scores([], None),
+        TaggedSentence(["de", "le", "x"], list("ADN"), "du x", [(0, 2), (0, 2), (3, 4)]),
+    )
+    scores.add_raw(sentence, {"start": [0, 3], "end": [2, 4], "tags": ["A", "N"]})
+    assert (scores.summary()["raw_token_f1"], scores.summary()["raw_tag_f1"]) == (1, 0.4)

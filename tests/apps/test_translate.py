@@ -36,8 +36,7 @@ def classic(tmp_path_factory):
     return translate.train(
         source,
         target,
-        source,
-        target,
+        [("red red red", "Rot, Rot, Rot!")],
         attention="none",
         cell="gru",
         out=folder,
@@ -53,6 +52,12 @@ def test_lines_in_are_lines_out(model, recurra):
     ).split("\n")
     assert lines[:3] == [CHINESE, "", CHINESE * 2] and len(lines) == 5 and "<" not in lines[3]
     assert model.predict(ENGLISH, greedy=True)["translation"] == CHINESE
+
+
+def test_many_short_sentences_are_not_padded_to_a_long_one(model):
+    texts = [ENGLISH, f"{ENGLISH} " * 300 + "x" * 90 + f". {ENGLISH}"]
+    short, long = (answer["translation"] for answer in model.predict(texts, greedy=True))
+    assert short == CHINESE and long.startswith(CHINESE * 300) and long.endswith(CHINESE)
 
 
 def test_a_decoder_with_no_attention_keeps_case_and_spacing(classic):

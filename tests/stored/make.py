@@ -18,7 +18,7 @@ import numpy as np
 
 from recurra import layers
 from recurra.apps import classify, forecast, samples, tag, translate
-from recurra.apps.serving.versions import FORMAT_VERSION
+from recurra.apps.format_version import FORMAT_VERSION
 from recurra.apps.training.step import Step
 
 STEPS_BEFORE_STOPPING = 25

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 
 from recurra.apps.errors import UserError
 from recurra.apps.formats import (
+    conllu_blocks,
     format_conllu,
     read_labelled,
     read_pairs,
     read_series,
     read_tagged,
     read_texts,
-    retag_conllu,
     stream_series_rows,
 )
 from recurra.apps.formats.dates import read_date
@@ -62,7 +62,7 @@ def test_conllu_survives_writing_reading_and_retagging(save, words):
     path = save(format_conllu(text, spans, ["X"] * len(spans), "upos", 1), "a.txt")
     (sentence,) = read_tagged(path)
     assert (sentence.text, sentence.spans) == (text.strip(), spans)
-    assert b"".join(retag_conllu(path, lambda _: [sentence.tags])) == path.read_bytes()
+    assert next(conllu_blocks(path)).retagged(sentence.tags, "upos").encode() == path.read_bytes()
 
 
 @seeded

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from recurra.apps.errors import UserError
-from recurra.apps.formats import Skipped, format_conllu, is_conllu, read_tagged, read_texts, retag_conllu
+from recurra.apps.formats import Skipped, conllu_blocks, format_conllu, is_conllu, read_tagged, read_texts
 
 
 def line(number, form, upos="_", misc="_"):
@@ -42,7 +42,7 @@ def test_conllu_words_and_their_spacing(save):
         "I don't.",
         [(0, 1), (2, 4), (4, 7), (7, 8)],
     )
-    assert french.text == "de le café!"
+    assert (french.text, french.spans[:3]) == ("du café!", [(0, 2), (0, 2), (3, 7)])
     assert read(save(TREEBANK), column="XPOS")[0][1] == ["pron", "aux", "part", "punct"]
 
 
@@ -130,21 +130,16 @@ def test_retagging_changes_no_other_byte(save, encoding):
     ):
         expected = expected.replace(f"\t{form}\t_\t{tag}\t", f"\t{form}\t_\t<{form}>\t")
 
-    def tagger(sentences):
-        return [[f"<{word}>" for word in words] for words in sentences]
-
-    assert b"".join(
-        retag_conllu(save(content.encode(encoding)), tagger, "upos", encoding)
-    ) == expected.encode(encoding)
+    blocks = conllu_blocks(save(content.encode(encoding)), encoding)
+    assert (
+        "".join(block.retagged([f"<{form}>" for form in block.forms], "upos") for block in blocks) == expected
+    )
 
 
 def test_looking_at_standard_input_loses_nothing(pipe):
     pipe(TREEBANK)
     assert is_conllu("-")
-    assert (
-        b"".join(retag_conllu("-", lambda batch: [["_"] * len(s) for s in batch], "feats"))
-        == TREEBANK.encode()
-    )
+    assert "".join(line for block in conllu_blocks("-") for line in block.lines) == TREEBANK
     pipe("# a heading\nplain text\n")
     assert not is_conllu("-")
     assert list(read_texts("-")) == ["# a heading", "plain text"]

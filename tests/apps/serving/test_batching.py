@@ -1,18 +1,26 @@
 import asyncio
+import copy
+import threading
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from recurra.apps.serving.batching import Batcher
-from recurra.apps.serving.load import BATCH_CHARACTERS, Export
+from recurra.apps.serving.limits import BATCH_BYTES
+from recurra.apps.serving.load import Export
 
 
 def ask_together(export, requests):
     """The answers to requests that arrive at once, and the batches that ran."""
-    batcher, batches = Batcher(export, "serving_default"), []
-    run = batcher._run
-    batcher._run = lambda inputs: batches.extend(inputs.values()) or run(inputs)
+    batches, runner = [], export.runner
+
+    def recording(*arguments):
+        return lambda inputs: batches.extend(inputs.values()) or runner(*arguments)(inputs)
+
+    export = copy.copy(export)
+    export.runner = recording
+    batcher = Batcher(export, "serving_default")
 
     async def ask():
         return await asyncio.gather(*map(batcher.predict, requests), return_exceptions=True)
@@ -34,7 +42,7 @@ def test_requests_share_a_batch_and_get_what_they_would_alone(models):
 def test_a_large_request_runs_in_bounded_parts(models):
     export, request = Export(models / "tag"), texts(*(" ".join([str(i)] * (1 + i % 70)) for i in range(300)))
     (answer,), batches = ask_together(export, [request])
-    assert max(len(batch) * max(map(len, batch)) for batch in batches) <= BATCH_CHARACTERS
+    assert max(len(batch) * max(map(len, batch)) for batch in batches) <= BATCH_BYTES
     np.testing.assert_equal(answer, export.run("serving_default", **request))
 
 
@@ -49,3 +57,25 @@ def test_other_peoples_models_are_not_batched(models):
         Export(models / "foreign"), [{"x": np.float32([1, 3])}, {"x": np.float32([90])}]
     )
     assert [answer["y"].tolist() for answer in answers] == [[-1, 1], [0]]
+
+
+def test_a_short_request_does_not_wait_for_long_ones(models):
+    export, release = Export(models / "translate"), threading.Event()
+    runner = export.runner
+    export.runner = lambda *arguments: (
+        lambda inputs: (len(inputs["text"][0]) < 10 or release.wait(60)) and runner(*arguments)(inputs)
+    )
+    batcher = Batcher(export, "serving_default")
+
+    async def ask():
+        sizes = [5000, 90_000] * 10
+        long = asyncio.gather(*(batcher.predict(texts("x" * size)) for size in sizes))
+        await asyncio.sleep(0.05)
+        try:
+            short = await asyncio.wait_for(batcher.predict(texts("a")), 30)
+        finally:
+            release.set()
+        assert [len(answer["translation"][0]) for answer in await long] == sizes
+        return short
+
+    assert asyncio.run(ask())["translation"].tolist() == [b"A"]

@@ -13,7 +13,7 @@ import httpx
 import pytest
 
 from recurra.apps.errors import UserError
-from recurra.apps.serving import limits
+from recurra.apps.serving import limits, offloading
 from recurra.apps.serving.api import create_app
 from recurra.apps.serving.catalog import Catalog
 from recurra.apps.serving.server import serve
@@ -205,3 +205,16 @@ def test_a_missing_folder_or_taken_port_is_one_message(tmp_path):
         serve(tmp_path / "missing")
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(UserError, match="Cannot listen"):
         serve(tmp_path, port=taken.getsockname()[1])
+
+
+@pytest.mark.parametrize("key", ["instances", "inputs"])
+def test_large_bodies_and_replies_take_the_slow_roads_to_the_same_answers(server, key):
+    texts = [f"{number} " * 100 + "end" for number in range(2000)]
+    assert len(json.dumps(texts)) > offloading.THREADED_BODY_BYTES
+    reply = server.client.post("/v1/models/tag:predict", json={key: texts}).json()
+    tokens = (
+        reply["outputs"]["tokens"] if key == "inputs" else [row["tokens"] for row in reply["predictions"]]
+    )
+    assert tokens == [text.split() for text in texts]
+    refused = server.client.post("/v1/models/tag:predict", json={key: [[]] * 300_000})
+    assert refused.status_code == 400 and "300,000 rows" in refused.json()["error"]

@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 
 from recurra.apps.text import compose, decompose, fold_spaces, normalise, pad, words
+from recurra.apps.text.normalise import fold_compatible
 
 CHARACTERS = [chr(code) for code in range(sys.maxunicode + 1) if not 0xD800 <= code < 0xE000]
 DECOMPOSABLE = [c for c in CHARACTERS if unicodedata.normalize("NFD", c) != c]
@@ -77,3 +78,9 @@ def test_pad():
     assert pad(tf.ones([3, 2]), tf.constant([2, 1])).numpy().sum(2).tolist() == [[2, 2], [2, 0]]
     assert pad(*words(["", ""])).shape == [2, 0]
     assert pad(*words(tf.constant([], tf.string))).shape == [0, 0]
+
+
+def test_compatibility_forms_are_pythons():
+    texts = ["ﬁne Ａ² ①", "plain", "", "ｶﾞ ㍿ a¨b", "ǆ ﷺ"]
+    expected = [" ".join(unicodedata.normalize("NFKC", text).split()) for text in texts]
+    assert [text.decode() for text in fold_compatible(tf.constant(texts)).numpy()] == expected

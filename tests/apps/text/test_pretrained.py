@@ -149,3 +149,72 @@ def test_only_hub_names_go_to_the_hub(monkeypatch):
     for name in ["glove.6B.txt", "./model", "a/b/c"]:
         with pytest.raises(UserError, match="no such file or folder"):
             load_pretrained(name, [])
+
+
+def write_tokenizer(folder, model, normalizers=(), pre_tokenizer=None):
+    """With no config beside it."""
+    steps = [step if isinstance(step, dict) else {"type": step} for step in normalizers]
+    normalizer = {"type": "Sequence", "normalizers": steps} if steps else None
+    tokenizer = {"model": model, "normalizer": normalizer, "pre_tokenizer": pre_tokenizer}
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    save_file({KEY: WEIGHTS}, folder / "model.safetensors")
+    return folder
+
+
+def wordpiece(prefix="##"):
+    vocab = {token.replace("##", prefix): row for row, token in enumerate(TOKENS)}
+    return {"type": "WordPiece", "vocab": vocab, "continuing_subword_prefix": prefix}
+
+
+def unigram(*pieces):
+    return {"type": "Unigram", "vocab": [[piece, -1.0] for piece in ["<s>", "</s>", "<unk>", *pieces]]}
+
+
+@pytest.mark.parametrize(
+    ("model", "normalizers", "text", "pieces"),
+    [
+        (wordpiece(), [], "The café", [" The", " café"]),
+        (wordpiece(), ["Lowercase"], "The Café", [" the", " café"]),
+        (wordpiece(), ["NFD", "Lowercase", "StripAccents"], "The Café", [" the", " cafe"]),
+        (wordpiece(), [{"type": "BertNormalizer", "lowercase": False}], "The café", [" The", " café"]),
+        (wordpiece("@@"), ["NFKC"], "ｐｌａｙing", [" play", "ing"]),
+        (unigram("▁paris", "▁Rome"), ["Lowercase"], "PARIS", [" paris"]),
+        (unigram("▁fine", "▁A", "2"), ["NFKC"], "ﬁne Ａ²", [" fine", " A", "2"]),
+        (unigram("▁fine", "▁cafe"), ["NFKD", "StripAccents", "Precompiled"], "Fine café", [" fine", " cafe"]),
+    ],
+)
+def test_the_tokenizers_own_steps_are_followed(tmp_path, model, normalizers, text, pieces):
+    pretrained = load_pretrained(write_tokenizer(tmp_path, model, normalizers), [text] * 2)
+    assert pieces_of(pretrained, text) == pieces
+    assert pretrained.known[pretrained.subwords.encode([text])[0].numpy()].all()
+    assert Subwords.from_config(pretrained.subwords.to_config()).splitter == pretrained.subwords.splitter
+
+
+def test_a_bare_cased_vocabulary_keeps_case(tmp_path):
+    (write_tokenizer(tmp_path, {}) / "tokenizer.json").unlink()
+    (tmp_path / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\nParis\nparis\nCafé\n", "utf-8")
+    assert pieces_of(load_pretrained(tmp_path, []), "Paris Café") == [" Paris", " Café"]
+
+
+@pytest.mark.parametrize(
+    ("model", "normalizers", "pre_tokenizer", "name"),
+    [
+        (wordpiece(), ["NFD"], None, "NFD"),
+        (wordpiece(), [{"type": "Replace", "pattern": {"Regex": r"\d"}, "content": "0"}], None, "Replace"),
+        (wordpiece(), [], {"type": "WhitespaceSplit"}, "WhitespaceSplit"),
+        (wordpiece(""), [], None, "continuing_subword_prefix"),
+        (unigram("a"), [], {"type": "ByteLevel"}, "ByteLevel"),
+    ],
+)
+def test_other_steps_are_refused_by_name(tmp_path, model, normalizers, pre_tokenizer, name):
+    with pytest.raises(UserError, match=name):
+        load_pretrained(write_tokenizer(tmp_path, model, normalizers, pre_tokenizer), ["a"])
+
+
+def test_nothing_is_added_for_a_word_that_one_text_has(tmp_path, monkeypatch):
+    texts = ["привет " * 50, "привет playing", "щщщщщщ secret " * 50]
+    assert not any("щ" in piece for piece in load_pretrained(write_model(tmp_path), texts).subwords.pieces)
+    monkeypatch.setattr(vectors, "FREQUENT_WORDS", 1)
+    (tmp_path / "v.txt").write_text("the 1 2\nsecret 3 4\nпривет 5 6\n", "utf-8")
+    pieces = load_pretrained(tmp_path / "v.txt", texts).subwords.pieces
+    assert " привет" in pieces and " secret" not in pieces

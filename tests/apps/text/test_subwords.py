@@ -21,7 +21,7 @@ TEXTS = [
 
 @pytest.fixture(scope="module")
 def subwords():
-    return Subwords.learn(TEXTS, 340, lowercase=False)
+    return Subwords.learn(TEXTS * 2, 340, lowercase=False)
 
 
 def random_texts(count):
@@ -70,7 +70,7 @@ def test_any_ids_decode_to_one_valid_line(subwords):
 
 
 def test_learning_is_bounded_repeatable_and_quiet(subwords, capfd):
-    again = Subwords.learn(iter(TEXTS), 340, lowercase=False)
+    again = Subwords.learn(iter(TEXTS * 2), 340, lowercase=False)
     assert capfd.readouterr() == ("", "")
     assert again.pieces.tolist() == subwords.pieces.tolist()
     assert len(again) == len(set(again.pieces)) == 340
@@ -78,7 +78,7 @@ def test_learning_is_bounded_repeatable_and_quiet(subwords, capfd):
 
 
 def test_pieces_stay_within_words():
-    pieces = Subwords.learn(TEXTS, 10_000, lowercase=True).pieces
+    pieces = Subwords.learn(TEXTS * 2, 10_000, lowercase=True).pieces
     for piece in (piece.removeprefix(" ") for piece in pieces if piece[0] != "<"):
         assert len(piece) <= 1 or (piece.isalpha() and piece == piece.lower())
 
@@ -143,3 +143,13 @@ def test_export_runs_without_the_project(subwords, tmp_path):
     assert [text.decode() for text in odd["text"]] == ["Männer x", "", "a\ufffd"]
     assert odd["words"].tolist() == [2, 0, 2]
     assert empty["text"].shape == (0,)
+
+
+def test_no_piece_is_learnt_from_one_text_alone():
+    texts = ["the cat sat", "The Cat sat", "Qzxvortle 龘靐 " * 20]
+    learnt = [
+        piece
+        for piece in Subwords.learn(texts, 1000, lowercase=False).pieces
+        if len(piece.strip().encode()) > 1
+    ]
+    assert " sat" in learnt and all(piece[0] == "<" or piece.strip().lower() in texts[0] for piece in learnt)

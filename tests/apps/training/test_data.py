@@ -10,8 +10,9 @@ import pytest
 
 from recurra.apps.errors import UserError
 from recurra.apps.training.batches import Batches
+from recurra.apps.training.corpus import EXAMPLES_FILE, ExampleKind, kept_corpus, read_corpus
 from recurra.apps.training.settings import Settings
-from recurra.apps.training.split import split_dev
+from recurra.apps.training.split import choose_dev
 from recurra.apps.training.store import ExampleStore, fingerprint
 
 
@@ -65,7 +66,7 @@ def test_fingerprint_follows_content_and_not_identity():
     word = "same"
     assert ExampleStore([(word, word)]).fingerprint == ExampleStore([(word, "SAME".lower())]).fingerprint
     store = ExampleStore("abc")
-    views = [store, ExampleStore("abd"), store.subset(np.array([0, 1])), store.subset(np.array([0, 2]))]
+    views = [store, ExampleStore("abd"), *(store.where(np.arange(3) != left) for left in (1, 2))]
     assert len({fingerprint(view) for view in views}) == 4
 
 
@@ -104,7 +105,9 @@ def test_a_full_temporary_folder_is_named(monkeypatch):
 
 
 def split(rows, **options):
-    return [list(part) for part in split_dev(ExampleStore(rows), key=lambda row: row[0], **options)]
+    store = ExampleStore(rows)
+    in_dev = choose_dev(store, key=lambda row: row[0], **options)
+    return [list(store.where(~in_dev)), list(store.where(in_dev))]
 
 
 @pytest.mark.parametrize(("count", "in_dev"), [(2, 1), (9, 1), (1000, 100), (30_000, 2000)])
@@ -128,10 +131,53 @@ def test_every_class_stays_in_train(label):
     assert len({name for _, name in train}) == 81 and len(dev) == 10
 
 
-def test_with_nothing_to_spare_dev_is_train(caplog):
-    rows = [("yes", 1), ("no", 0)]
-    assert split(rows, label=lambda row: row[1]) == [rows, rows]
-    assert "dev scores are on train" in caplog.text
+KIND = ExampleKind(lambda row: row[0], lambda row: row[0], list, tuple, label=lambda row: row[1])
+ROWS = [(f"text {i}", i % 2) for i in range(100)]
+
+
+def corpus_of(data, dev=None, earlier=None):
+    return read_corpus(lambda source, *_: source, data, dev, KIND, Settings(), earlier)
+
+
+def texts(examples):
+    return {text.lower().replace(" ", "").rstrip("!") for text, _ in examples}
+
+
+def test_with_nothing_to_spare_there_is_no_dev_set(caplog):
+    corpus = corpus_of([("yes", 1), ("no", 0)])
+    assert corpus.scored_dev is None and len(corpus.train) == 2 and "no dev scores" in caplog.text
+
+
+def test_near_copies_stay_on_one_side_of_the_split():
+    copies = [(form(text), label) for text, label in ROWS for form in (str, str.upper, " {}!".format)]
+    corpus = corpus_of(copies)
+    assert len(corpus.dev) == 30 and not texts(corpus.train) & texts(corpus.dev)
+
+
+def test_a_dev_file_loses_what_training_has(caplog):
+    corpus = corpus_of(ROWS, [("TEXT 3", 1), ("new", 0), ("text 4", 0)])
+    assert list(corpus.dev) == [("new", 0)] and len(corpus.train) == 100
+    assert "leave out 2 of the 3 dev examples" in caplog.text
+
+    corpus = corpus_of(ROWS, ROWS)
+    assert len(corpus.dev) == 10 and not texts(corpus.train) & texts(corpus.dev)
+    assert "leave out 100 of the 100" in caplog.text
+
+
+def test_kept_examples_join_the_new_on_their_own_side_and_yield_to_corrections(tmp_path):
+    first = corpus_of(ROWS)
+    first.keep(tmp_path)
+    (trained, _), (held_out, _) = first.train[0], first.dev[0]
+    new = [(trained, 2), (held_out, 2), *((f"new {i}", 2) for i in range(20))]
+    later = corpus_of(new, earlier=kept_corpus(tmp_path, KIND))
+    assert texts(later.train) > texts(first.train) and texts(later.dev) > texts(first.dev)
+    assert len(later.train) + len(later.dev) == 120 and {*later.train, *later.dev} > set(new)
+
+    with_dev = corpus_of(new, [("other", 0), first.train[1]], kept_corpus(tmp_path, KIND))
+    assert (len(with_dev.train), list(with_dev.dev)) == (120, [("other", 0)])
+    (tmp_path / EXAMPLES_FILE).write_bytes((tmp_path / EXAMPLES_FILE).read_bytes()[:-20])
+    with pytest.raises(UserError, match="damaged"):
+        kept_corpus(tmp_path, KIND)
 
 
 @pytest.mark.parametrize("count", [1, 7, 5000])

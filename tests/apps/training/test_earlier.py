@@ -13,20 +13,17 @@ from recurra.apps.training.earlier import copy_weights, load_earlier
 
 @pytest.fixture
 def out(tmp_path):
-    for folder in ("run", "9", "10"):
-        (tmp_path / folder).mkdir()
+    (tmp_path / "run").mkdir()
     earlier.save_model(ToyModel(labels=["01", "NA"]), tmp_path / "run/model.keras")
     return tmp_path
 
 
-@pytest.mark.parametrize("name", ["", "10", "run", "run/model.keras"])
+@pytest.mark.parametrize("name", ["", "run", "run/model.keras"])
 def test_finds_the_model(out, name):
-    assert load_earlier(out / name, ToyModel).labels == ["01", "NA"]
+    assert load_earlier(out / name, ToyModel).model.labels == ["01", "NA"]
 
 
 def test_refuses_what_it_cannot_continue(out, monkeypatch):
-    with pytest.raises(UserError, match="only the newest version, 10"):
-        load_earlier(out / "9")
     with pytest.raises(UserError, match="No model to train from"):
         load_earlier(out / "11")
     with pytest.raises(UserError, match="holds a ToyModel"):
@@ -36,9 +33,9 @@ def test_refuses_what_it_cannot_continue(out, monkeypatch):
     for name in ("plain.keras", "text.keras"):
         with pytest.raises(UserError, match="not a model that Recurra trained"):
             load_earlier(out / name)
-    monkeypatch.setattr(earlier, "FORMAT_VERSION", 2)
+    monkeypatch.setattr(earlier, "FORMAT_VERSION", 99)
     earlier.save_model(ToyModel(), out / "newer.keras")
-    with pytest.raises(UserError, match="has format 2"):
+    with pytest.raises(UserError, match="has format 99"):
         load_earlier(out / "newer.keras")
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 import signal
 import sys
 import time
@@ -17,6 +18,7 @@ from recurra.apps.training import checkpoint, loop, state, weights
 from recurra.apps.training.earlier import load_earlier
 from recurra.apps.training.run import Run
 from recurra.apps.training.settings import Settings
+from recurra.apps.training.shelf import Shelf
 
 
 def same_weights(one, other):
@@ -40,7 +42,7 @@ def test_learns_and_keeps_the_best_weights(unbroken):
     assert history.score_epochs == [1, 2, 3, 4] and history.tokens == 4 * toy_data()[0].sizes.sum()
     assert history.best == np.argmin(history.scores["loss"])
     assert unbroken.task.score() == {name: values[history.best] for name, values in history.scores.items()}
-    assert same_weights(load_earlier(unbroken.out), unbroken.model)
+    assert same_weights(load_earlier(unbroken.out).model, unbroken.model)
     assert (unbroken.out / "run/train.log").read_text().count("dev: loss") == 4
 
 
@@ -115,25 +117,35 @@ def test_resume_names_what_differs(unbroken):
             train(unbroken.out, resume=True, **change)
 
 
-def test_a_damaged_or_newer_checkpoint_is_refused(unbroken, tmp_path, monkeypatch):
+def test_a_damaged_or_newer_checkpoint_is_refused(unbroken, tmp_path):
     whole, path = (unbroken.out / "run/checkpoint.npz").read_bytes(), tmp_path / "checkpoint.npz"
     for damaged in (b"", whole[:-50], whole[:-600] + bytes(8) + whole[-592:].replace(b"best", b"pest")):
         path.write_bytes(damaged)
         with pytest.raises(UserError, match="damaged"):
             checkpoint.read(path)
-    monkeypatch.setattr(checkpoint, "FORMAT_VERSION", 2)
-    checkpoint.write(path, {}, {})
-    with pytest.raises(UserError, match="has format 2"):
+    checkpoint.write(path, 99, {}, {})
+    with pytest.raises(UserError, match="has format 99"):
         checkpoint.read(path)
 
 
-def test_forgetting_resume_keeps_the_checkpoint_until_the_new_run_ends(tmp_path):
-    for at_batch in (30, 2):
-        with pytest.raises(KeyboardInterrupt):
-            train(tmp_path, signalling(signal.SIGINT, at_batch))
-    assert checkpoint.read(tmp_path / "run/checkpoint-earlier.npz")[0]["history"]["steps"] >= 28
-    train(tmp_path, resume=True)
-    assert not (tmp_path / "run/checkpoint-earlier.npz").exists()
+@pytest.mark.parametrize("resume", [False, True])
+def test_an_interrupted_run_goes_on_whatever_ran_in_between(unbroken, tmp_path, capsys, resume):
+    with pytest.raises(KeyboardInterrupt):
+        train(tmp_path, signalling(signal.SIGINT, 30))
+    train(tmp_path, seed=1, epochs=1)
+    capsys.readouterr()
+    task, _ = train(tmp_path, resume=resume)
+    assert re.search(r"Resuming at \d+%, after (28|29|30) steps", capsys.readouterr().err)
+    assert same_weights(task.model, unbroken.model)
+
+
+def test_only_a_few_checkpoints_are_set_aside(tmp_path):
+    shelf = Shelf(tmp_path)
+    for number in range(6):
+        shelf.current.write_text(str(number))
+        os.utime(shelf.current, (number, number))
+        shelf.take(None)
+    assert sorted(path.read_text() for path in tmp_path.iterdir()) == ["2", "3", "4", "5"]
 
 
 @pytest.fixture

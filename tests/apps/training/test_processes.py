@@ -52,7 +52,11 @@ def start_workers(start, *options):
 
 
 def assert_same_model(one, other, atol=0.0):
-    for a, b in zip(load_earlier(one).get_weights(), load_earlier(other).get_weights(), strict=True):
+    for a, b in zip(
+        load_earlier(one / "run").model.get_weights(),
+        load_earlier(other / "run").model.get_weights(),
+        strict=True,
+    ):
         np.testing.assert_allclose(a, b, rtol=0, atol=atol)
 
 

@@ -18,7 +18,7 @@ from recurra.apps.training.earlier import MODEL_FILE, save_model
 from recurra.apps.training.loop import fit
 from recurra.apps.training.run import Run
 from recurra.apps.training.settings import Settings
-from recurra.apps.training.split import split_dev
+from recurra.apps.training.split import choose_dev
 from recurra.apps.training.store import ExampleStore
 from recurra.apps.training.task import Recipe
 
@@ -80,7 +80,9 @@ def toy_data(count=300, seed=0):
     rng = np.random.default_rng(seed)
     rows = [rng.integers(1, VOCABULARY, 2 * rng.integers(1, 6) + 1) for _ in range(count)]
     examples = sorted(((row, int(np.mean(row % 2) > 0.5)) for row in rows), key=lambda e: e[1])
-    return split_dev(ExampleStore(examples, size=lambda e: len(e[0])), key=lambda e: e[0])
+    store = ExampleStore(examples, size=lambda e: len(e[0]))
+    in_dev = choose_dev(store, key=lambda e: e[0])
+    return store.where(~in_dev), store.where(in_dev)
 
 
 def train(out, task_class=ToyTask, recipe=RECIPE, data=None, **options):
