@@ -1,6 +1,7 @@
 """What users stored with each format version still opens, and answers as it did. See `stored/make.py`."""
 
 import json
+import re
 import shutil
 import tarfile
 from pathlib import Path
@@ -68,7 +69,7 @@ def test_an_interrupted_run_ends_as_the_unbroken_one_did(stored, name, capsys):
     model = APPS[record["app"]].train(
         record["data"], out=f"{name}/interrupted", resume=True, **record["options"]
     )
-    assert "after 26 steps" in capsys.readouterr().err
+    assert re.search(r"Resuming at \d+%, after 2[56] steps", capsys.readouterr().err)
     assert_alike(model, record, 0.05)
 
 

@@ -87,11 +87,13 @@ class TagModel(ConfiguredModel):
         return tf.argmax(scores, 1, tf.int32)
 
     def call(self, text: Tensor) -> dict[str, Tensor]:
-        text = tf.strings.unicode_transcode(within_limits(text), "UTF-8", "UTF-8")  # mends invalid bytes
+        text = tf.strings.unicode_transcode(
+            within_limits(text, limits.EXPORT_TAGGED_BYTES), "UTF-8", "UTF-8"
+        )  # mends invalid bytes
         return self._answer(self.segmenter, text, *cut(text, " "))
 
     def pretokenized(self, text: Tensor) -> dict[str, Tensor]:
-        text = within_limits(text)
+        text = within_limits(text, limits.EXPORT_TAGGED_BYTES)
         closed = tf.where(text == "", text, text + "\t")
         return self._answer(_tokens_before_tabs, text, *cut(closed, "\t", inside_words=False))
 

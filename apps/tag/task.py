@@ -11,6 +11,7 @@ from recurra.apps.formats.tag_schemes import OUTSIDE, parse_tag
 from recurra.apps.modelling.batching import filling_batch
 from recurra.apps.modelling.sequences import mask_of
 from recurra.apps.serving.export import Endpoint
+from recurra.apps.serving.limits import EXPORT_TAGGED_BYTES
 from recurra.apps.serving.load import Export, group_by_length
 from recurra.apps.tag.model import TagModel
 from recurra.apps.tag.predictor import Tagger, joined_by_tabs
@@ -126,7 +127,7 @@ class TagTask:
         config = {
             name: self.model.config[name] for name in ("tags", "column", "spans", "words", "feature_ids")
         }
-        return config | {"reading": self.corpus.reading}
+        return config | {"reading": self.corpus.reading, "most_text_bytes": EXPORT_TAGGED_BYTES}
 
     def measure(self, export: Export) -> dict[str, float]:
         return Tagger.of(export).score(self.scored).summary()

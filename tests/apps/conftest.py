@@ -1,4 +1,5 @@
 import io
+import logging
 import sys
 
 import pytest
@@ -9,6 +10,12 @@ from recurra.apps.cli import main
 @pytest.fixture
 def recurra(capsys, monkeypatch):
     """Runs the command line in this process, and returns what it printed. A failure raises `SystemExit`."""
+    log = logging.getLogger("recurra")
+    for name in (
+        "handlers",
+        "propagate",
+    ):  # The command line sets these, and later tests must not inherit them.
+        monkeypatch.setattr(log, name, getattr(log, name))
 
     def run(*arguments, stdin=""):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))

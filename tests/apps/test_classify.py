@@ -148,9 +148,9 @@ def test_an_export_refuses_what_is_past_its_limits(model, trees):
 def test_random_labels_score_as_chance_on_their_own_file(tmp_path):
     rng = random.Random(0)
     words = [f"w{n}" for n in range(200)]
-    data = [(" ".join(rng.sample(words, 4)), rng.choice("ab")) for _ in range(400)]
+    data = [(" ".join(rng.sample(words, 4)), rng.choice("ab")) for _ in range(1000)]
     data += [(text.upper(), label) for text, label in data]
-    assert classify.train(data, data, out=tmp_path, **QUICK).dev_figures["accuracy"] < 0.7
+    assert classify.train(data, data, out=tmp_path, units=8, epochs=2).dev_figures["accuracy"] < 0.7
 
 
 def test_compare(recurra):

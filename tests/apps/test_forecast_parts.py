@@ -32,6 +32,7 @@ def model_of(layout, **changes):
         "layers": 1,
         "dropout": 0.0,
         "segment": 4,
+        "reading": {},
         "together": False,
         "move": 0.5,
     }

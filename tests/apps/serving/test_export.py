@@ -129,8 +129,8 @@ def test_the_wrong_model_is_refused_by_name(models, tmp_path):
     (version / "saved_model.pb").write_bytes(b"cut short")
     with pytest.raises(UserError, match="cannot be loaded"):
         Export(tmp_path)
-    (version / METADATA_FILE).write_text(json.dumps({"format_version": 2}))
-    with pytest.raises(UserError, match="format version 2.*Upgrade"):
+    (version / METADATA_FILE).write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(UserError, match="format version 99.*Upgrade"):
         Export(tmp_path)
 
 
