@@ -3,6 +3,8 @@
 import numpy as np
 import tensorflow as tf
 
+from recurra.apps.formats.texts import MOST_TREE_DEPTH
+from recurra.apps.modelling.bounded import require
 from recurra.apps.text import Normalised, normalise, words
 from recurra.apps.text.splitting import count_rows, split
 from recurra.layers.typing import Tensor
@@ -63,6 +65,8 @@ def parse(text: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     found, rows = tokens(text)
     is_node = tf.where(found != "(")[:, 0]
     found, rows, depths = (tf.gather(t, is_node) for t in (found, rows, tf.cumsum(_depths(found))))
+    is_shallow = tf.reduce_max(depths) < MOST_TREE_DEPTH
+    depths = require(is_shallow, f"The limit for a tree is {MOST_TREE_DEPTH:,} levels.", depths)
     # A node's parent is the next node that is one level less deep.
     size = tf.size(found, tf.int64)
     keys = tf.cast(depths, tf.int64) * size + tf.range(size)

@@ -3,11 +3,12 @@
 import csv
 import re
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from itertools import islice
 
 from recurra.apps.errors import UserError
 
+from .header import fold
 from .numerals import is_number
 from .sources import MAX_LINE, File
 
@@ -16,20 +17,26 @@ Rows = Iterator[tuple[int, list[str]]]
 _SEPARATORS = "\t;,|"  # Ties go to the earlier one: commas turn up inside cells most often.
 _QUOTED_CELL = re.compile(r'(?:^|\t)"[^"\t]*"(?:\t|$)')
 _ESCAPED_CELL = re.compile(r'"[^"]*(?:""[^"]*""[^"]*)+"')  # "say ""hi""", but not the dialogue "Hi.""Bye."
+_NO_SEPARATOR = "\x1f"
 _MAX_CELL_LINES = 1000
 
 csv.field_size_limit(MAX_LINE)
 
 
-def read_delimited(file: File, look_ahead: int, spaces: bool = False) -> tuple[str, Rows]:
+def read_delimited(
+    file: File, look_ahead: int, spaces: bool = False, lone_names: Container[str] = ()
+) -> tuple[str, Rows]:
     """The separator, and the stripped cells of every row with the line that it starts on.
 
-    With `spaces`, a file that has no other separator may have its columns laid out with spaces.
+    With `spaces`, a file that has no other separator may have its columns laid out with spaces. One whose
+    first line is among `lone_names` has one column, whatever its cells hold.
     """
     sample = list(islice((line for line in file.peek() if line.strip(" \t;,|")), look_ahead))
     fits = {separator: _fit(sample, separator) for separator in _SEPARATORS}
     separator = max(fits, key=lambda candidate: fits[candidate][0])
     share, width = fits[separator]
+    if file.suffix == ".csv" and sample and fold(sample[0].strip('"')) in lone_names:
+        return "", _quoted_rows(file, _NO_SEPARATOR)
     if spaces and share < 0.3 and _is_spaced(sample):
         return " ", ((number, line.split()) for number, line in enumerate(file.lines(), 1))
     if file.suffix not in (".csv", ".tsv") and separator != "\t" and share < 0.6 and file.path.is_file():

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 from unicodedata import normalize
@@ -16,7 +17,7 @@ from .skipped import Skipped, at_least_one, note
 from .sources import File, Source, describe, folder_entries, is_files, is_system_entry, open_files
 from .table import Table, as_text
 from .tables import BINARY_SUFFIXES, TABLE_SUFFIXES, TableReader
-from .texts import LABEL_NAMES, MOST_TEXT_BYTES, MOST_TREE_BYTES, TEXT_NAMES, within_limit
+from .texts import LABEL_NAMES, MOST_TEXT_BYTES, MOST_TREE_BYTES, MOST_TREE_DEPTH, TEXT_NAMES, within_limit
 
 if TYPE_CHECKING:
     from recurra.layers.trees import Tree
@@ -118,6 +119,8 @@ def _from_trees(file: File) -> Iterator[_Found]:
     from recurra.layers.trees import parse_brackets  # loads Keras
 
     for number, text in _tree_texts(file):
+        if max(accumulate((mark == "(") - (mark == ")") for mark in text)) > MOST_TREE_DEPTH:
+            raise UserError(f"{file.where(number)}: the tree is over {MOST_TREE_DEPTH:,} levels deep.")
         try:
             tree = parse_brackets(text)
         except ValueError as error:

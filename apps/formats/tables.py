@@ -36,6 +36,7 @@ class TableReader:
     extra_tabs: bool = False  # whether a TSV row may have more cells than the rest
     spaces: bool = False  # whether runs of spaces may separate the cells
     every_row: bool = False  # whether an empty row counts, as it does when each row gets an answer
+    lone_names: Collection[str] = ()  # alone on the first line, one of these means a single column
     look_ahead: int = SAMPLE_ROWS
 
     def __post_init__(self) -> None:
@@ -65,7 +66,7 @@ class TableReader:
         elif is_json(file):
             table = _from_json(file, self.look_ahead)
         else:
-            separator, rows = read_delimited(file, self.look_ahead, self.spaces)
+            separator, rows = read_delimited(file, self.look_ahead, self.spaces, self.lone_names)
             table = self._from_grid(file.name, rows, "line", self.extra_tabs and separator == "\t")
             table.separator = separator
         table.is_file = True

@@ -16,7 +16,8 @@ from .table import Table, as_text, is_varied
 from .tables import BINARY_SUFFIXES, TABLE_SUFFIXES, TableReader
 
 MOST_TEXT_BYTES = 2_000_000
-MOST_TREE_BYTES = 100_000
+MOST_TREE_BYTES = 50_000
+MOST_TREE_DEPTH = 5000  # each level takes time in proportion to the whole tree
 
 TEXT_NAMES = (
     *("text", "texts", "sentence", "review", "content", "body", "message", "utterance", "tweet", "comment"),
@@ -58,6 +59,8 @@ def read_texts(
     choices, skipped = choices or Choices(), skipped or Skipped()
     known = [*TEXT_NAMES, *LABEL_NAMES, *_LONE_NAMES, *choices.names(), text]
 
+    lone_names = {fold(str(name)) for name in (*TEXT_NAMES, text, choices.known.get(role)) if name} - {"1"}
+
     def column_of(tables: Iterator[Table]) -> Iterator[str]:
         for table in tables:
             if table.is_lone_column:
@@ -77,7 +80,12 @@ def read_texts(
                 yield from (within_limit(line, file.where, number, most_bytes) for number, line in numbered)
             else:
                 reader = TableReader(
-                    known, encoding, skipped, every_row=True, look_ahead=_look_ahead(file, text)
+                    known,
+                    encoding,
+                    skipped,
+                    every_row=True,
+                    lone_names=lone_names,
+                    look_ahead=_look_ahead(file, text),
                 )
                 yield from column_of(reader.in_file(file))
     elif isinstance(source, list | tuple) and all(isinstance(item, str) for item in source):
@@ -138,11 +146,12 @@ def _below_any_header(
     if header is None and wanted and by_name:
         table.column(wanted, "--text")  # raises, with the first row in its message
     if header is None and filled:
-        number, first = opening[filled[0]]
-        if fold(first) in _LONE_NAMES or re.fullmatch(r"[^\W_]+(_[^\W_]+)+", first):
-            header = filled[0]
+        # Lines that start with # may say where the file came from.
+        top = next((index for index in filled if not opening[index][1].startswith("# ")), filled[0])
+        if fold(opening[top][1]) in _LONE_NAMES or re.fullmatch(r"[^\W_]+(_[^\W_]+)+", opening[top][1]):
+            header = top
         elif wanted is None:
-            _refuse_possible_header(table, number, [opening[index][1] for index in filled], 0)
+            _refuse_possible_header(table, opening[filled[0]][0], [opening[index][1] for index in filled], 0)
     if header is None:
         return chain(opening, rows)
     if wanted is None:

@@ -63,18 +63,20 @@ class TimeColumns(NamedTuple):
         parts = {part: as_text(cells[column]) for part, column in self.parts.items()}
         if len(parts) < 2 or not all(parts.values()):
             return parts.get("time", "") if len(parts) == 1 else ""
+        if not any(map(str.isdigit, next(iter(parts.values())))):
+            return ""  # such as a row of totals
         # A spreadsheet's date comes with a midnight of its own.
         parts = {part: text.removesuffix(" 00:00:00").removesuffix(".0") for part, text in parts.items()}
         try:
             return f"{_date_text(parts)} {_clock_text(parts)}".rstrip()
-        except (ValueError, OverflowError):  # such as a row of units
+        except (ValueError, OverflowError):
             return " ".join(parts.values())
 
 
 def _date_text(parts: dict[str, str]) -> str:
     if "time" in parts:
-        compact = re.fullmatch(r"(\d{4})(\d\d)(\d\d)", parts["time"])
-        return "-".join(compact.groups()) if compact else parts["time"]
+        dates = numeric_dates([float(parts["time"])]) if parts["time"].isdecimal() else None
+        return dates.read(float(parts["time"])).date().isoformat() if dates else parts["time"]
     year = full_year(parts["year"])
     if "quarter" in parts:
         return f"{year}Q{parts['quarter'].lstrip('Qq')}"
@@ -89,7 +91,7 @@ def _clock_text(parts: dict[str, str]) -> str:
     clock = parts.get("clock") or parts.get("hour", "")
     if "clock" in parts or ":" in clock or not clock:
         return clock if ":" in clock else clock.replace(".", ":")
-    hour, minute = int(clock), int(parts.get("minute", 0))
+    hour, minute = int(float(clock)), int(parts.get("minute", 0))
     if hour > 24:  # 1430
         hour, minute = divmod(hour, 100)
     return f"{hour:02}:{minute:02}" + (f":{int(parts['second']):02}" if "second" in parts else "")
@@ -262,7 +264,7 @@ def _clock(table: Table, date: int, free: Collection[int]) -> dict[str, int]:
     cells, others = table.values(date), [column for column in free if column != date]
     if any(re.search(r"\d:\d", cell.removesuffix(" 00:00:00")) for cell in cells):
         return {}
-    if is_plain_number(cells[0] if cells else "") and not re.fullmatch(r"\d{8}", cells[0]):
+    if is_plain_number(cells[0] if cells else "") and not re.fullmatch(r"(\d{5}|\d{8})(\.0)?", cells[0]):
         return {}
     # With one row a day, an hour is something measured, such as that of the day's peak.
     is_daily = len(set(cells)) == len(cells) > 1

@@ -6,7 +6,7 @@ from recurra.apps.formats.texts import MOST_TEXT_BYTES, MOST_TREE_BYTES
 EXPORT_TEXT_BYTES = MOST_TEXT_BYTES
 EXPORT_TREE_BYTES = MOST_TREE_BYTES
 EXPORT_TAGGED_BYTES = 1_000_000  # a tagger's answer is many times as large as its text
-EXPORT_BATCH_BYTES = 4_000_000
+EXPORT_BATCH_BYTES = MOST_TEXT_BYTES
 EXPORT_ROWS = 100_000
 ANSWER_VALUES = 4_000_000  # in one output, padding included
 

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -102,9 +103,11 @@ class Export:
         (name,) = spec.inputs
 
         def answer(batch: list[str]) -> list[dict[str, Any]]:
-            outputs = run(
-                {name: [text.encode(errors="replace") if isinstance(text, str) else text for text in batch]}
-            )
+            encoded = [text.encode(errors="replace") if isinstance(text, str) else text for text in batch]
+            try:
+                outputs = run({name: encoded})
+            except tf.errors.InvalidArgumentError as error:  # such as a text past the export's limits
+                raise UserError(describe(error)) from None
             return _rows({key: outputs[key] for key in wanted or outputs}, spec.padded)
 
         pool = ThreadPoolExecutor(WORKERS)
@@ -150,7 +153,8 @@ def describe(error: BaseException) -> str:
     """An error's message without TensorFlow's Python stack."""
     while isinstance(error.__context__, tf.errors.OpError):
         error = error.__context__
-    return str(getattr(error, "message", error)).strip().partition("\n")[0]
+    message = str(getattr(error, "message", error)).strip().partition("\n")[0]
+    return re.sub(r"^assertion failed: \[(.*)\]$", r"\1", message)
 
 
 def group_by_length(lengths: Sequence[int]) -> list[list[int]]:

@@ -87,9 +87,8 @@ class TagModel(ConfiguredModel):
         return tf.argmax(scores, 1, tf.int32)
 
     def call(self, text: Tensor) -> dict[str, Tensor]:
-        text = tf.strings.unicode_transcode(
-            within_limits(text, limits.EXPORT_TAGGED_BYTES), "UTF-8", "UTF-8"
-        )  # mends invalid bytes
+        text = within_limits(text, limits.EXPORT_TAGGED_BYTES)
+        text = tf.strings.unicode_transcode(text, "UTF-8", "UTF-8")  # mends invalid bytes
         return self._answer(self.segmenter, text, *cut(text, " "))
 
     def pretokenized(self, text: Tensor) -> dict[str, Tensor]:

@@ -138,11 +138,13 @@ def test_rows_before_a_bad_one_keep_their_answers(model, recurra, capsys, tmp_pa
 def test_an_export_refuses_what_is_past_its_limits(model, trees):
     for export, texts in [
         (model, ["x" * 2_000_001]),
-        (model, ["x" * 1_500_000] * 3),
-        (trees, ["x" * 100_001]),
+        (model, ["x" * 1_500_000] * 2),
+        (trees, ["x" * 50_001]),
     ]:
         with pytest.raises(tf.errors.InvalidArgumentError, match="The limits are"):
             export.export.run("serving_default", text=texts)
+    with pytest.raises(UserError, match="^The limit for a tree is 5,000 levels.$"):
+        trees.predict("(2 " * 5002 + "x" + ")" * 5002)
 
 
 def test_random_labels_score_as_chance_on_their_own_file(tmp_path):

@@ -44,7 +44,8 @@ def milliseconds(times):
         (table("YEAR,DOY,v", DAYS.year, DAYS.day_of_year, VALUES), DAYS),
         (table("YEAR,MO,DY,v", DAYS.year, DAYS.month, DAYS.day, VALUES), DAYS),
         (table("YEAR,MO,DY,HR,v", HOURS.strftime("%Y,%m,%d,%H"), VALUES), HOURS),
-        (table("date,hour,v", HOURS.date, HOURS.hour, VALUES), HOURS),
+        (table("date,hour,v", HOURS.date, HOURS.hour, VALUES) + "Total,291,34050\n", HOURS),
+        (table("date,hour,v", (HOURS - pd.Timestamp("1899-12-30")).days, HOURS.hour, VALUES), HOURS),
         (table("date,hour,v", HOURS.strftime("%Y%m%d"), HOURS.hour + 1, VALUES), HOURS + pd.Timedelta("1h")),
         (table("date,hour,v", HOURS.strftime("%d/%m/%Y"), HOURS.hour * 100, VALUES), HOURS),
         (

@@ -26,6 +26,8 @@ LONG = ["my card is lost", "where is my refund", "it never came here"]
         ('text\nWho\n\n""\ntext\nquestion\n```\n', {}, ["Who", "", "", "text", "question", "```"]),
         ("Who\nWhere\nWhere\nWhere\nWhere\n", {}, ["Who", *["Where"] * 4]),
         ("\n".join(["complaint", *LONG]), {}, LONG),
+        ("\n".join(["# Exported today", "complaint", *LONG]), {}, LONG),
+        ('text\nHi, who\n"Oh, a; b"\nHi, where\n', {}, ["Hi, who", "Oh, a; b", "Hi, where"]),
         ("\n".join(["customer_says", *LONG]), {}, LONG),
         ("\n".join(["Tickets", "", "Grievance", *LONG]), {"text": "grievance"}, LONG),
         ("\n".join(["hello", *LONG]), {"text": "1"}, ["hello", *LONG]),
