@@ -28,7 +28,7 @@ def read_delimited(
 ) -> tuple[str, Rows]:
     """The separator, and the stripped cells of every row with the line that it starts on.
 
-    With `spaces`, a file that has no other separator may have its columns laid out with spaces. One whose
+    With `spaces`, a file that has no other separator may have its columns laid out with spaces. A CSV whose
     first line is among `lone_names` has one column, whatever its cells hold.
     """
     sample = list(islice((line for line in file.peek() if line.strip(" \t;,|")), look_ahead))
