@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from recurra.apps.errors import UserError
-from recurra.apps.formats.sources import find_paths
+from recurra.apps.formats.sources import find_paths, is_files
 
 Row = TypeVar("Row")
 
@@ -26,7 +26,7 @@ def answer_as_they_come(
 
     This thread reads, so that Ctrl-C ends a wait for input. Rows before a bad one still get their answers.
     """
-    if all(path.is_file() for path in find_paths(source)):
+    if not is_files(source) or all(path.is_file() for path in find_paths(source)):
         _answer_up_to_an_error(rows, print_answers)
         return
     waiting: queue.Queue[Row] = queue.Queue(WAITING_ROWS)

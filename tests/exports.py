@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pytest
 import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
 
@@ -24,6 +25,19 @@ def answer_elsewhere(requests):
         process = subprocess.run([sys.executable, "-I", __file__, exchange], capture_output=True, text=True)
         assert process.returncode == 0, process.stderr[-4000:]
         return pickle.loads(exchange.read_bytes())
+
+
+def peak_gib(folder, app, model, text, *options):
+    """The memory that `predict` takes for one text, from a process between it and this large one."""
+    if sys.platform != "linux":
+        pytest.skip("needs Linux's account of memory")
+    (folder / "long.txt").write_text(text, "utf-8")
+    measure = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    predict = [sys.executable, "-m", "recurra.apps", app, "predict", model, folder / "long.txt", *options]
+    return int(subprocess.check_output([sys.executable, "-c", measure, *predict])) / 2**20
 
 
 def op_names(folder):

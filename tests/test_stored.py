@@ -93,3 +93,12 @@ def test_it_trains_on_with_that_data_and_can_still_be_rolled_back_to(stored):
     shutil.rmtree(out / "run/versions")
     with pytest.raises(UserError, match="does not hold that version's Keras model"):
         load_earlier(out / "1")
+
+
+@pytest.mark.parametrize("stored", [1], indirect=True)
+def test_an_older_checkpoint_is_refused_for_other_data(stored):
+    record = stored["classify"]
+    data = Path(record["data"])
+    data.write_text(data.read_text("utf-8").replace("parcel", "packet"), "utf-8")
+    with pytest.raises(UserError, match="Cannot resume"):
+        classify.train(data, out="classify/interrupted", resume=True, **record["options"])

@@ -38,6 +38,7 @@ class ClassifyTask:
     def __init__(self, model: Any, corpus: Corpus, for_ngrams: list[LabelledText]) -> None:
         self.model, self.corpus, self.for_ngrams = model, corpus, for_ngrams
         self.dev, self.keep = corpus.scored_dev, corpus.keep
+        self.left_out = corpus.left_out
         self.label_ids = {label: i for i, label in enumerate(model.config["labels"])}
         self.multi_label = model.config["multi_label"]
         self.scored = corpus.dev.sample(MOST_SCORED)

@@ -19,6 +19,7 @@ from recurra.apps.forecast.split import DEFAULT_SPLIT, Ends, record_seen, row_ti
 from recurra.apps.forecast.task import ForecastTask
 from recurra.apps.forecast.windows import Windows, filled
 from recurra.apps.formats import Series
+from recurra.apps.training.corpus import say_left_out
 from recurra.apps.training.earlier import Earlier
 from recurra.apps.training.preparation import continued, earlier_run, model_shape, warn_of_forgetting
 from recurra.apps.training.settings import Settings
@@ -76,17 +77,18 @@ def _own_rows(
     if not dev.count(DEV):
         share = DEFAULT_SPLIT[1] / sum(DEFAULT_SPLIT[:2])
         held_out = Ends(round((1 - share) * ends.train), ends.train, ends.test)
-        return Rows.of(series, values, held_out), record_seen(series, values, held_out)
+        rows = dataclasses.replace(Rows.of(series, values, held_out), left_out=dev.left_out)
+        return rows, record_seen(series, values, held_out)
     _extend(seen, record_seen(request.dev, dev.values, Ends(count, count, count)))
     return rows.then(dev, gap=0 if _follows(series, ends.train, request.dev) else layout.lookback), seen
 
 
 def _leaving_out(rows: Rows, is_trained_on: np.ndarray) -> Rows:
-    if count := int((is_trained_on & (rows.roles == DEV)).sum()):
-        log.warning(
-            f"Dev scores leave out {count:,} of the {rows.count(DEV):,} dev rows: training has them too."
-        )
-    return rows.only_reading(is_trained_on & (rows.roles != TRAIN))
+    count = int((is_trained_on & (rows.roles == DEV)).sum())
+    say_left_out(count, rows.count(DEV), "rows")
+    return dataclasses.replace(
+        rows.only_reading(is_trained_on & (rows.roles != TRAIN)), left_out=rows.left_out + count
+    )
 
 
 def _after_earlier(rows: Rows, run: Earlier, values: np.ndarray, settings: Settings) -> Rows:

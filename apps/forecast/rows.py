@@ -3,7 +3,7 @@
 import dataclasses
 import zipfile
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,7 @@ class Rows:
     values: np.ndarray  # [rows, columns]
     roles: np.ndarray
     times: np.ndarray  # in seconds; NaN where there are no dates
+    left_out: int = 0  # dev rows that became history, as training has them too
 
     @classmethod
     def of(cls, series: Series, values: np.ndarray, ends: Ends) -> Self:
@@ -50,6 +51,7 @@ class Rows:
             np.concatenate([self.values, empty, later.values]),
             np.concatenate([self.roles, np.full(gap, GAP), later.roles]),
             np.concatenate([self.times, empty[:, 0], later.times]),
+            self.left_out + later.left_out,
         )
 
     def windows(self, layout: Layout, role: int, whole: bool = False) -> Windows:
@@ -81,7 +83,8 @@ class Rows:
     def keep(self, folder: Path) -> None:
         """The test rows are left out, so that no later run trains on them."""
         kept = self.cut(np.flatnonzero(np.isin(self.roles, (TRAIN, DEV)))[-1] + 1)
-        np.savez_compressed(folder / ROWS_FILE, format=FORMAT_VERSION, **vars(kept))
+        arrays: dict[str, Any] = {"values": kept.values, "roles": kept.roles, "times": kept.times}
+        np.savez_compressed(folder / ROWS_FILE, format=FORMAT_VERSION, **arrays)
 
 
 def kept_rows(folder: Path) -> list[Rows]:

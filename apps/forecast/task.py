@@ -39,6 +39,7 @@ class ForecastTask:
     def __init__(self, model: ForecastModel, train: Windows, dev: Windows, rows: Rows, times: Any) -> None:
         self.model, self.train, self.dev = model, train, dev
         self.rows, self.times, self.keep = rows, times, rows.keep
+        self.left_out = rows.left_out
         layout, groups = model.layout, model.network.groups
         self.batch_signature = (
             tf.TensorSpec([None, layout.lookback, len(layout.columns)]),

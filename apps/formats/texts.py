@@ -97,7 +97,7 @@ def read_texts(
 def given_texts(items: Iterable[Any], most_bytes: int = MOST_TEXT_BYTES) -> Iterator[str]:
     """Python values as texts, character for character. A missing value is an empty text."""
     for number, item in enumerate(items, 1):
-        if isinstance(item, Mapping | list | tuple):
+        if isinstance(item, Mapping | list | tuple) or getattr(item, "shape", ()) != ():
             raise UserError(f"Item {number} is a {type(item).__name__}. Give texts, or a DataFrame.")
         if isinstance(item, bytes):
             item = item.decode(errors="replace")
@@ -126,7 +126,8 @@ def _look_ahead(file: File, text: str | None) -> int:
     for count, line in enumerate(filter(str.strip, file.peek()), 1):
         cells = [cell.strip(' "{') for cell in re.split("[\t;,|:]", line)]
         if text and not str(text).isdecimal():
-            if fold(str(text)) in map(fold, cells) or line.startswith("{"):
+            key = str(text).rpartition(".")[2] if line.startswith("{") else str(text)  # of `outer.inner`
+            if fold(key) in map(fold, cells):
                 break
         elif count > 1 or any(map(is_figure, cells)):
             break

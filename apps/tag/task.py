@@ -48,6 +48,7 @@ class TagTask:
     def __init__(self, model: TagModel, corpus: Corpus) -> None:
         self.model, self.corpus = model, corpus
         self.train, self.dev, self.keep = corpus.train, corpus.scored_dev, corpus.keep
+        self.left_out = corpus.left_out
         self.scheme = scheme_of(model.config["tags"], model.config["spans"])
         self.tag_ids = {tag: i for i, tag in enumerate(model.config["tags"])}
         self.scored: list[TaggedSentence] = corpus.dev.sample(MOST_SCORED)

@@ -40,14 +40,15 @@ class Summary(NamedTuple):
         compared = (name for name in facts if self.format > 1 or name not in DATA_FACTS)
         return next((name for name in compared if self.facts.get(name, _shorten(None)) != facts[name]), None)
 
-    def require_same_run(self, facts: Mapping[str, str]) -> None:
-        if name := self.differing_fact(facts):
-            before, now = self.facts.get(name, _shorten(None)), facts[name]
-            change = "has changed" if DIGEST in before + now else f"was {before} and is now {now}"
-            raise UserError(
-                f"Cannot resume from {self.path}: {name} {change}. "
-                "Repeat the first command with --resume, or leave --resume out to start again."
-            )
+    def refusal(self, facts: Mapping[str, str]) -> UserError:
+        """For a run with other `facts` that was asked to resume from here."""
+        name = self.differing_fact(facts) or "its format"
+        before, now = self.facts.get(name, _shorten(None)), facts.get(name, DIGEST)
+        change = "has changed" if DIGEST in before + now else f"was {before} and is now {now}"
+        return UserError(
+            f"Cannot resume from {self.path}: {name} {change}. "
+            "Repeat the first command with --resume, or leave --resume out to start again."
+        )
 
 
 def write(path: Path, format: int, state: Mapping[str, Any], arrays: Arrays) -> None:

@@ -52,6 +52,7 @@ class Corpus:
     Attributes:
         held_out: Whether `dev` was taken from the training data.
         has_dev: False where no example could be spared. `dev` is then a part of `train`.
+        left_out: How many of the user's dev examples training has too.
         reading: The `Choices.record` of how the data was read.
     """
 
@@ -60,6 +61,7 @@ class Corpus:
     kind: ExampleKind
     held_out: bool
     has_dev: bool = True
+    left_out: int = 0
     reading: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     @property
@@ -141,17 +143,15 @@ def _joined(
     if earlier:
         log.info(f"Training also on {len(old_train):,} examples that the earlier model kept.")
 
+    left_out = 0
     if given is not None:
         trained_ids = np.concatenate([new_ids, train_ids, dev_ids if was_held_out else dev_ids[:0]])
         is_seen = np.isin(identities(given, kind.text), trained_ids)
-        if is_seen.any():
-            log.warning(
-                f"Dev scores leave out {is_seen.sum():,} of the {len(given):,} dev examples: "
-                "training has them too."
-            )
-        if not is_seen.all():
+        left_out = int(is_seen.sum())
+        say_left_out(left_out, len(given), "examples")
+        if left_out < len(given):
             train = _concatenated(kind, new, old_train, old_dev if was_held_out else nothing)
-            return Corpus(train, given.where(~is_seen), kind, held_out=False)
+            return Corpus(train, given.where(~is_seen), kind, held_out=False, left_out=left_out)
 
     is_fresh = ~np.isin(new_ids, np.concatenate([train_ids, dev_ids]))
     in_dev = np.isin(new_ids, dev_ids)
@@ -164,7 +164,12 @@ def _joined(
         log.info(
             f"Split: {len(dev):,} of the {len(train) + len(dev):,} examples are held out as the dev set."
         )
-    return Corpus(train, dev, kind, held_out=was_held_out)
+    return Corpus(train, dev, kind, held_out=was_held_out, left_out=left_out)
+
+
+def say_left_out(count: int, total: int, what: str) -> None:
+    if count:
+        log.warning(f"Dev scores leave out {count:,} of the {total:,} dev {what}: training has them too.")
 
 
 def _concatenated(kind: ExampleKind, first: ExampleStore, *others: ExampleStore) -> ExampleStore:

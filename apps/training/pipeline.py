@@ -44,6 +44,10 @@ class AppTask(Task, Protocol):
         """`None` if no example could be spared. The task then scores training examples, and none is shown."""
 
     @property
+    def left_out(self) -> int:
+        """How many dev examples go unscored because training has them too."""
+
+    @property
     def recipe(self) -> Recipe | None:
         """`None` for a model that `finish` fits alone, with no gradient descent."""
 
@@ -72,6 +76,7 @@ def train_and_publish(
     with Run(settings.with_defaults(out=Path("saved_models", app), encoding="utf-8")) as run:
         task = prepare(run.settings)
         sizes = {"training examples": len(task.train), "dev examples": len(task.dev or ())}
+        sizes |= {"dev examples left out, as training has them": task.left_out} if task.left_out else {}
         sizes["weights"] = sum(int(np.prod(w.shape)) for w in task.model.weights)
         log.info(", ".join(f"{count:,} {name}" for name, count in sizes.items()))
         history = fit(task, task.train, task.recipe, run, task.dev) if task.recipe else None

@@ -12,7 +12,7 @@ import keras
 import tensorflow as tf
 
 from recurra.apps.errors import UserError
-from recurra.apps.training.checkpoint import describe_options
+from recurra.apps.training.checkpoint import Summary, describe_options
 from recurra.apps.training.devices import choose_strategy, count_workers
 from recurra.apps.training.files import explaining_full_disk
 from recurra.apps.training.settings import Settings
@@ -30,6 +30,7 @@ class Run:
         settings: What the user asked for.
         out: The `--out` folder.
         folder: Its `run` folder, for the checkpoint, `model.keras`, the log and the report.
+        older: The checkpoint to resume, if it is in an older format.
         is_chief: False on all workers of a cluster but one.
     """
 
@@ -42,6 +43,7 @@ class Run:
         self.folder = self.out / "run"
         self.log = self.folder / "train.log"
         self.shelf = Shelf(self.folder)
+        self.older: Summary | None = None
         self.signals = Signals()
 
     def __enter__(self) -> Self:
@@ -54,10 +56,7 @@ class Run:
             if self.is_chief:
                 stack.callback(self._lock().release)
             self._log_size = self.log.stat().st_size if self.log.exists() else 0
-            if self.settings.resume and (
-                resumed := self.shelf.furthest(describe_options(self.settings), True)
-            ):
-                self.settings = dataclasses.replace(self.settings, format=resumed.format)
+            self._look_for_older_format()
             self._scope = stack.enter_context(contextlib.ExitStack())
             if self.strategy.num_replicas_in_sync > 1:
                 self._scope.enter_context(self.strategy.scope())
@@ -82,6 +81,12 @@ class Run:
         if self.log.exists() and self.log.stat().st_size > self._log_size:  # else nothing was trained
             os.truncate(self.log, self._log_size)
             self.shelf.withdraw()
+
+    def _look_for_older_format(self) -> None:
+        found = self.settings.resume and self.shelf.furthest(describe_options(self.settings), resume=True)
+        if found and found.format < self.settings.format:
+            self.older = found
+            self.settings = dataclasses.replace(self.settings, format=found.format)
 
     def _lock(self) -> filelock.BaseFileLock:
         """The system drops the lock when its process dies, so a crash leaves none behind."""

@@ -61,8 +61,10 @@ class State:
         if found and found.format == settings.format:
             self._load(found.path)
             display.say(f"Resuming at {self.position.progress:.0%}, after {self.history.steps} steps.")
+        elif self._run.older:  # The model was made for this checkpoint, and must not be trained without it.
+            raise self._run.older.refusal(self._description)
         elif settings.resume and shelf.current.exists():
-            checkpoint.summary(shelf.current).require_same_run(self._description)
+            raise checkpoint.summary(shelf.current).refusal(self._description)
         elif settings.resume:
             display.say("No checkpoint to resume from yet: starting at the beginning.")
         self._require_agreement()  # and so every worker has read the checkpoint before it is moved

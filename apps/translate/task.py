@@ -39,6 +39,7 @@ class TranslateTask:
     def __init__(self, model: TranslationModel, train: ExampleStore, corpus: Corpus) -> None:
         self.model, self.train, self.corpus = model, train, corpus
         self.dev, self.keep = corpus.scored_dev, corpus.keep
+        self.left_out = corpus.left_out
         self.output_places = np.zeros(len(model.subwords), np.int32)
         self.output_places[model.config["outputs"]] = np.arange(len(model.config["outputs"]))
         self.scored: list[Pair] = corpus.dev.sample(MOST_SCORED)

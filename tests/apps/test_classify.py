@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
-from exports import assert_portable
+from exports import assert_portable, peak_gib
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import softmax
@@ -135,6 +135,10 @@ def test_rows_before_a_bad_one_keep_their_answers(model, recurra, capsys, tmp_pa
     assert capsys.readouterr().out.startswith("01\t")
 
 
+def test_a_long_text_takes_bounded_memory(model, tmp_path):
+    assert peak_gib(tmp_path, "classify", model.path, "!" * 600_000) < 1.5
+
+
 def test_an_export_refuses_what_is_past_its_limits(model, trees):
     for export, texts in [
         (model, ["x" * 2_000_001]),
@@ -153,6 +157,7 @@ def test_random_labels_score_as_chance_on_their_own_file(tmp_path):
     data = [(" ".join(rng.sample(words, 4)), rng.choice("ab")) for _ in range(1000)]
     data += [(text.upper(), label) for text, label in data]
     assert classify.train(data, data, out=tmp_path, units=8, epochs=2).dev_figures["accuracy"] < 0.7
+    assert "left out, as training has them</dt><dd>2,000" in (tmp_path / "run/report.html").read_text("utf-8")
 
 
 def test_compare(recurra):

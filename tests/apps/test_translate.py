@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 import tensorflow as tf
-from exports import assert_portable
+from exports import assert_portable, peak_gib
 from references import assert_close
 
 from recurra.apps import samples, translate
@@ -54,7 +54,8 @@ def test_lines_in_are_lines_out(model, recurra):
     assert model.predict(ENGLISH, greedy=True)["translation"] == CHINESE
 
 
-def test_many_short_sentences_are_not_padded_to_a_long_one(model):
+def test_many_short_sentences_are_not_padded_to_a_long_one(model, tmp_path):
+    assert peak_gib(tmp_path, "translate", model.path, "No ! " * 19_000 + "😀" * 100, "--greedy") < 1.5
     texts = [ENGLISH, f"{ENGLISH} " * 300 + "x" * 90 + f". {ENGLISH}"]
     short, long = (answer["translation"] for answer in model.predict(texts, greedy=True))
     assert short == CHINESE and long.startswith(CHINESE * 300) and long.endswith(CHINESE)
