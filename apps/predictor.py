@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 from recurra.apps.errors import UserError
 from recurra.apps.formats import Choices, Source, read_texts, reporting_skipped
-from recurra.apps.formats.texts import MOST_TEXT_BYTES, given_texts
+from recurra.apps.formats.text_limits import MOST_TEXT_BYTES
+from recurra.apps.formats.texts import given_texts
 from recurra.apps.startup import import_tensorflow
 
 if TYPE_CHECKING:

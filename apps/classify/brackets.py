@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from recurra.apps.formats.texts import MOST_TREE_DEPTH
+from recurra.apps.formats.text_limits import MOST_TREE_DEPTH
 from recurra.apps.modelling.bounded import require
 from recurra.apps.text import Normalised, normalise, words
 from recurra.apps.text.splitting import count_rows, split

@@ -9,7 +9,7 @@ from .choices import Choices
 from .header import fold
 from .skipped import note
 from .table import Cell, Table, as_text
-from .texts import LABEL_NAMES, find_text_column
+from .text_columns import LABEL_NAMES, find_text_column
 
 _FLAGS = {"0": False, "0.0": False, "false": False, "": False, "1": True, "1.0": True, "true": True}
 

@@ -17,7 +17,8 @@ from .skipped import Skipped, at_least_one, note
 from .sources import File, Source, describe, folder_entries, is_files, is_system_entry, open_files
 from .table import Table, as_text
 from .tables import BINARY_SUFFIXES, TABLE_SUFFIXES, TableReader
-from .texts import LABEL_NAMES, MOST_TEXT_BYTES, MOST_TREE_BYTES, MOST_TREE_DEPTH, TEXT_NAMES, within_limit
+from .text_columns import LABEL_NAMES, TEXT_NAMES
+from .text_limits import MOST_TEXT_BYTES, MOST_TREE_BYTES, MOST_TREE_DEPTH, within_limit
 
 if TYPE_CHECKING:
     from recurra.layers.trees import Tree

@@ -13,7 +13,9 @@ from .skipped import Skipped, at_least_one
 from .sources import Source, describe, is_files, open_files
 from .table import Table, as_text, is_varied
 from .tables import BINARY_SUFFIXES, TableReader
-from .texts import SOURCE_NAMES, read_texts, within_limit
+from .text_columns import SOURCE_NAMES
+from .text_limits import within_limit
+from .texts import read_texts
 
 _TARGET_NAMES = ("target", "tgt", "trg", "target_text", "target_sentence", "output", "translation")
 # These only help to recognise a header. Codes that are also common words ("no", "hi", "it") are left out.

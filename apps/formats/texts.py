@@ -1,33 +1,21 @@
-"""Unlabelled text to predict on, and how a table's text column is found."""
+"""Unlabelled text to predict on: one for each line or row, so that no answer shifts."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
-from statistics import fmean
 from typing import Any
 
 from recurra.apps.errors import UserError
 
 from .choices import Choices
-from .header import fold, is_figure, looks_like_name, word_count
+from .header import fold, is_figure, looks_like_name
 from .skipped import Skipped, note
 from .sources import SAMPLE_ROWS, File, Source, is_files, open_files
-from .table import Table, as_text, is_varied
+from .table import Table, as_text
 from .tables import BINARY_SUFFIXES, TABLE_SUFFIXES, TableReader
+from .text_columns import LABEL_NAMES, SOURCE_NAMES, TEXT_NAMES, find_text_column
+from .text_limits import MOST_TEXT_BYTES, within_limit
 
-MOST_TEXT_BYTES = 2_000_000
-MOST_TREE_BYTES = 50_000
-MOST_TREE_DEPTH = 5000  # each level takes time in proportion to the whole tree
-
-TEXT_NAMES = (
-    *("text", "texts", "sentence", "review", "content", "body", "message", "utterance", "tweet", "comment"),
-    *("comment_text", "review_text", "question", "query", "document", "文本", "内容", "评论"),
-)
-LABEL_NAMES = (
-    *("label", "labels", "class", "category", "categories", "intent", "sentiment", "target", "topic"),
-    *("tag", "tags", "polarity", "emotion", "标签", "类别"),
-)
-SOURCE_NAMES = ("source", "src", "source_text", "source_sentence", "input", "original")
 # Among several columns these would not single one out, but over a lone column they are its name.
 _LONE_NAMES = (
     *(name + plural for name in TEXT_NAMES for plural in ("", "s")),
@@ -58,7 +46,6 @@ def read_texts(
     """
     choices, skipped = choices or Choices(), skipped or Skipped()
     known = [*TEXT_NAMES, *LABEL_NAMES, *_LONE_NAMES, *choices.names(), text]
-
     lone_names = {fold(str(name)) for name in (*TEXT_NAMES, text, choices.known.get(role)) if name} - {"1"}
 
     def column_of(tables: Iterator[Table]) -> Iterator[str]:
@@ -108,16 +95,6 @@ def given_texts(items: Iterable[Any], most_bytes: int = MOST_TEXT_BYTES) -> Iter
         yield within_limit(item, "Item {}".format, number, most_bytes)
 
 
-def within_limit(
-    text: str, where: Callable[[int], str], number: int, most_bytes: int = MOST_TEXT_BYTES
-) -> str:
-    """`text`, unless it is too long for a model. `where(number)` names its place."""
-    could_be_over = 4 * len(text) > most_bytes
-    if could_be_over and (size := len(text.encode(errors="replace"))) > most_bytes:
-        raise UserError(f"{where(number)}: the text has {size:,} bytes, and the limit is {most_bytes:,}.")
-    return text
-
-
 def _look_ahead(file: File, text: str | None) -> int:
     """A pipe's layout has to come from the rows up to its header, as later ones may be long in coming."""
     if file.path.is_file() or file.suffix in BINARY_SUFFIXES:
@@ -165,42 +142,9 @@ def _below_any_header(
 
 def _refuse_possible_header(table: Table, line: int, values: list[str], column: int) -> None:
     """A header taken for a text, or a text for a header, would shift every answer by a row."""
-    if (
-        values
-        and looks_like_name(values[0], values[1:])
-        and not any(map(is_figure, map(as_text, table.sample[0][1])))
-    ):
+    has_figures = any(is_figure(as_text(cell)) for cell in table.sample[0][1])
+    if values and looks_like_name(values[0], values[1:]) and not has_figures:
         raise UserError(
             f"{table.where(line)}: {values[0]!r} could be a column's name or its first text. "
             f"Say which with --text {values[0]!r}, or with --text {column + 1} if there is no header."
         )
-
-
-def find_text_column(
-    table: Table, wanted: str | None, choices: Choices, taken: int | None = None, role: str = "text"
-) -> int:
-    column = choices.column(table, role, wanted, "--text")
-    if column is not None and (wanted or column != taken):
-        return column
-    if table.supervised[0]:
-        return table.column(table.supervised[0], "--text")
-    varied = table.content_columns(is_varied)
-    labels = table.named(LABEL_NAMES)
-    column = table.choose(
-        "text",
-        "--text",
-        table.named(["text"]),
-        table.named(TEXT_NAMES),
-        [column for column in table.named(SOURCE_NAMES) if column in varied],
-        [column for column in table.content_columns(_is_prose) if column not in labels],
-        [column for column in varied if column not in labels],
-        [column for column in table.content_columns() if column not in labels],
-        [0] if len(table.names) == 1 else [],
-        taken=taken,
-    )
-    choices.check_guess(table, role, table.names[column], "--text")
-    return column
-
-
-def _is_prose(values: list[str]) -> bool:
-    return fmean(map(word_count, values)) >= 2 and is_varied(values)

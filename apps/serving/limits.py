@@ -1,6 +1,6 @@
 """What an export and the server refuse. docs/serving.md lists the same figures."""
 
-from recurra.apps.formats.texts import MOST_TEXT_BYTES, MOST_TREE_BYTES
+from recurra.apps.formats.text_limits import MOST_TEXT_BYTES, MOST_TREE_BYTES
 
 # In an export itself, and so through every interface.
 EXPORT_TEXT_BYTES = MOST_TEXT_BYTES

@@ -1,14 +1,14 @@
 """How a tagger's data was prepared in format 1. A checkpoint from then fits only a model that is made so."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping
 from itertools import pairwise
 
 from recurra.apps.formats import TaggedSentence
 from recurra.apps.formats.spacing import GuessedSentence, tagged_sentence
 
 
-def marks_spans(tags: Sequence[str]) -> bool:
+def marks_spans(tags: Mapping[str, int]) -> bool:
     return all(re.fullmatch(r"O|[BIES](-.+)?", tag) for tag in tags) and any(tag[0] in "BI" for tag in tags)
 
 

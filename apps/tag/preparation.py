@@ -69,11 +69,7 @@ def prepare(
     corpus = _read(settings, data, dev, column, tag_names, before["tags"], kept)
 
     known, counts = before["tags"], _tag_counts(corpus.train)
-    spans = (
-        marks_spans(counts + Counter(known))
-        if settings.format > 1
-        else format_1.marks_spans([*counts, *known])
-    )
+    spans = (marks_spans if settings.format > 1 else format_1.marks_spans)(counts + Counter(known))
     if run and spans != (before["spans"] or marks_spans(Counter(known))):
         raise UserError(
             "The --from model's tags and this data's are of different kinds: only one marks spans."
