@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from recurra.apps.errors import UserError
 from recurra.apps.forecast.layout import Layout
 from recurra.apps.forecast.request import Request
 from recurra.apps.forecast.rows import DEV, TRAIN, Rows, kept_rows
@@ -68,6 +69,11 @@ def _after_earlier(rows: Rows, run: Earlier, values: np.ndarray, settings: Setti
         warn_of_forgetting()
         trained = trained_rows(run.model.config["seen"], values) if settings.format > 1 else 0
         return _leaving_out(rows, np.arange(len(rows.values)) < trained)
+    if not len(rows.windows(layout, TRAIN)):
+        raise UserError(
+            f"The {rows.count(TRAIN):,} new training rows are too few for a look-back of {layout.lookback}. "
+            "Give the rows before them too."
+        )
     earlier_parts = []
     for old in kept:
         places = rows.places_in(old)

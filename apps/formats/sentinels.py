@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from recurra.apps.errors import UserError
 
 NO_OTHERS = "none"  # as a value of --missing: every other number is a measurement
-FAR = 2  # how many times the other values' range a marker lies outside it
+TIMES_LOWER = 10  # than the lowest other value, if a negative number is a marker
 
 _NINES = [float("9" * digits + tail) for digits in range(2, 10) for tail in ("", ".9", ".99", ".999")]
 _REPEATED = [float(digit * count) for digit in "678" for count in (3, 4, 5)]
@@ -71,8 +71,9 @@ class MarkerWatch:
 
     def _stands_apart(self, value: float, count: int) -> bool:
         low, high = self._low, self._high
+        reach = max(high - low, abs(high))
         if value > 0:
-            return count > 1 and value > high + FAR * max(high - low, abs(high))
+            return count > 1 and value > high + reach
         if value > -10:  # Counts and temperatures reach these by themselves.
-            return count > 1 and low > FAR * -value
-        return low >= 0 or value < low - FAR * (high - low)
+            return count > 1 and low > -2 * value
+        return value <= TIMES_LOWER * low or value < low - reach

@@ -82,7 +82,8 @@ class SeriesColumns:
         self._time = find_time_columns(table, options.time or self._usual_time(), measured)
         timed = list(self._time.parts.values())
         self.time_name = " ".join(table.names[column] for column in timed) or None
-        self.time_column = table.names[timed[0]] if timed and table.has_header else None
+        # A place that was only guessed says nothing of the next file.
+        self.time_column = next((table.names[c] for c in timed[:1] if not table.names[c].isdecimal()), None)
         others = [column for column in range(len(table.names)) if column not in timed]
         free = [column for column in others if column not in self._time.unused]
         self._ids = SeriesIds(table, [column for column in free if column not in measured])

@@ -165,6 +165,8 @@ def test_a_reservoir_needs_no_gradient_descent(reservoir, model):
 def test_training_goes_on_from_a_model_with_a_dev_file(reservoir, tmp_path):
     with pytest.raises(UserError, match="--horizon cannot change"):
         forecast.train(TURBINE, start_from=reservoir.path, horizon=3, out=tmp_path)
+    with pytest.raises(UserError, match="14 new training rows are too few"):
+        forecast.train(TURBINE[-20:], start_from=reservoir.path, out=tmp_path)
     later = forecast.train(TURBINE[500:1300], TURBINE[1300:1400], start_from=reservoir.path, out=tmp_path)
     assert later.layout == reservoir.layout
     assert later.evaluate(TURBINE[1350:])["windows"] == 112 - 5

@@ -115,6 +115,7 @@ SPARSE = [0] * 26 + [1, 2, 1, 3]
             for mark in (-200, -999, -9999)
         ),
         (table("v", [-3, 5, -999.9, 2, 8]), "line 4.*--missing -999.9"),
+        (table("v", [-0.5, 3000, -999, 2]), "line 4.*--missing -999"),
         (table("v", [3, 5, 9999, 2, 9999]), "line 4.*--missing 9999"),
         (
             table("site,date,v", ["a", "b"] * 15, DAYS[:15].repeat(2), SPARSE),
