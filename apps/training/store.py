@@ -2,8 +2,10 @@
 
 import array
 import copy
+import dataclasses
 import hashlib
 import io
+import json
 import pickle
 import tempfile
 import threading
@@ -17,7 +19,6 @@ from recurra.apps.training.files import explaining_full_disk
 
 CHUNK_EXAMPLES = 4096
 CHUNK_BYTES = 2**21
-FINGERPRINTED_EXAMPLES = 2000
 
 
 class Examples(Protocol):
@@ -49,18 +50,12 @@ class ExampleStore:
 
     def __init__(self, examples: Iterable[Any], size: Callable[[Any], int] = lambda _: 1) -> None:
         self._spool = _Spool()
-        lengths, sizes, digest, serialize = (
-            array.array("q"),
-            array.array("i"),
-            hashlib.sha256(),
-            _Serializer(),
-        )
+        lengths, sizes, serialize = array.array("q"), array.array("i"), _Serializer()
         with explaining_full_disk(f"{tempfile.gettempdir()} (set TMPDIR to use another folder)"):
             pending = bytearray()
             for example in examples:
                 record = serialize(example)
                 pending += record
-                digest.update(record)
                 lengths.append(len(record))
                 sizes.append(size(example))
                 if len(pending) >= CHUNK_BYTES:
@@ -69,7 +64,6 @@ class ExampleStore:
         offsets = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
         self._starts, self._ends = offsets[:-1], offsets[1:]
         self.sizes = np.asarray(sizes, np.int32)
-        self.fingerprint = digest.hexdigest()
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -107,18 +101,26 @@ class ExampleStore:
         """A view of the examples for which `chosen` is true. It shares this store's file."""
         view = copy.copy(self)
         view._starts, view._ends, view.sizes = self._starts[chosen], self._ends[chosen], self.sizes[chosen]
-        view.fingerprint = hashlib.sha256(self.fingerprint.encode() + view._starts.tobytes()).hexdigest()
         return view
 
 
 def fingerprint(examples: Examples) -> str:
-    """A digest of the content: its own `fingerprint` if it has one, or else from evenly spaced examples."""
+    """A digest of the content: its own `fingerprint` if it has one, or else from every example as JSON.
+
+    Checkpoints hold it, so it must not depend on class names or on Python's version, as a pickle does.
+    """
     if hasattr(examples, "fingerprint"):
         return examples.fingerprint
-    digest, serialize = hashlib.sha256(np.asarray(examples.sizes).tobytes()), _Serializer()
-    for index in np.linspace(0, len(examples) - 1, min(len(examples), FINGERPRINTED_EXAMPLES), dtype=int):
-        digest.update(serialize(examples[index]))
+    digest, encoder = hashlib.sha256(), json.JSONEncoder(default=_plain, check_circular=False)
+    for index in range(len(examples)):
+        digest.update(encoder.encode(examples[index]).encode() + b"\n")
     return digest.hexdigest()
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return [value.shape, value.tobytes().hex()]
+    return [getattr(value, field.name) for field in dataclasses.fields(value)]
 
 
 class _Spool:
@@ -140,12 +142,12 @@ class _Spool:
 
 
 class _Serializer:
-    """Turns an example into bytes, the same for equal content."""
+    """Turns an example into bytes."""
 
     def __init__(self) -> None:
         self._buffer = io.BytesIO()
         self._pickler = pickle.Pickler(self._buffer)
-        self._pickler.fast = True  # no references back, which depend on the identity of objects
+        self._pickler.fast = True  # keeps no memo of the objects that it has written
         self._pickler.dispatch_table = {np.ndarray: _reduce_array}
 
     def __call__(self, example: Any) -> bytes:

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from recurra.apps.errors import UserError
+from recurra.apps.formats import Pair
 from recurra.apps.training.batches import Batches
 from recurra.apps.training.corpus import EXAMPLES_FILE, ExampleKind, kept_corpus, read_corpus
 from recurra.apps.training.settings import Settings
@@ -62,9 +63,10 @@ def test_store_gives_back_what_it_read_once():
     assert list(ExampleStore([])) == ExampleStore([]).sample(5) == []
 
 
-def test_fingerprint_follows_content_and_not_identity():
+def test_fingerprint_follows_content_and_not_identity_or_class():
     word = "same"
-    assert ExampleStore([(word, word)]).fingerprint == ExampleStore([(word, "SAME".lower())]).fingerprint
+    alike = [(word, word), (word, "SAME".lower()), Pair(word, word)]
+    assert len({fingerprint(ExampleStore([example])) for example in alike}) == 1
     store = ExampleStore("abc")
     views = [store, ExampleStore("abd"), *(store.where(np.arange(3) != left) for left in (1, 2))]
     assert len({fingerprint(view) for view in views}) == 4
