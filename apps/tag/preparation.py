@@ -81,7 +81,9 @@ def prepare(
         require_earlier_labels("tags", set(known) - {OUTSIDE}, counts + _tag_counts(corpus.dev))
         warn_of_forgetting()
     tags = [*known, *sorted(counts.keys() - set(known))]
-    _check(tags, corpus.train)
+    _check_tags(tags)
+    _check_lengths(corpus.train)
+    _check_lengths(corpus.dev)
 
     sample = corpus.train.sample(SAMPLE_SENTENCES)
     if run:
@@ -132,15 +134,18 @@ def _in_scheme(corpus: Corpus, scheme: Scheme) -> Corpus:
     return dataclasses.replace(corpus, train=converted(corpus.train), dev=converted(corpus.dev))
 
 
-def _check(tags: list[str], train: ExampleStore) -> None:
+def _check_tags(tags: list[str]) -> None:
     if not 2 <= len(tags) <= MOST_TAGS:
         raise UserError(
             f"Training needs from 2 to {MOST_TAGS:,} tags, and the data has {len(tags):,}. Check --column."
         )
-    characters = max(len(sentence.text) for sentence in train)
-    if train.sizes.max() > LONGEST_SENTENCE or characters > MOST_CHARACTERS:
+
+
+def _check_lengths(sentences: ExampleStore) -> None:
+    tokens, characters = sentences.sizes.max(), max(len(sentence.text) for sentence in sentences)
+    if tokens > LONGEST_SENTENCE or characters > MOST_CHARACTERS:
         raise UserError(
-            f"Sentences have up to {train.sizes.max():,} tokens and {characters:,} characters, and the limits are "
+            f"Sentences have up to {tokens:,} tokens and {characters:,} characters, and the limits are "
             f"{LONGEST_SENTENCE:,} and {MOST_CHARACTERS:,}. Put a blank line after each sentence."
         )
 

@@ -63,6 +63,11 @@ def test_offsets_point_into_the_callers_own_characters(spans):
         ]
 
 
+def test_a_dev_sentence_past_the_limit_is_refused(tmp_path):
+    with pytest.raises(UserError, match="up to 20,001 tokens"):
+        tag.train(list(entities()), [(["Li"] * 20_001, ["O"] * 20_001)], out=tmp_path)
+
+
 def test_pretokenized_keeps_tokens(model):
     answer = model.export.run("pretokenized", text=["é b\t\t#.", ""])
     assert answer["tokens"].tolist() == [["é b".encode(), b"", b"#."], [b""] * 3]
