@@ -1,6 +1,6 @@
 """A linear model on the word and character n-grams that a text has, weighted by inverse document frequency.
 
-It learns rare words from a few examples, which a recurrent model cannot, and the two err differently.
+It learns rare words from two examples, which a recurrent model cannot, and the two err differently.
 """
 
 import itertools
@@ -23,6 +23,8 @@ from recurra.layers.typing import Tensor
 MOST_WEIGHTS = 4_000_000
 MOST_FEATURES = 400_000
 LONGEST_FOR_CHARACTERS = 300  # mean characters in a text; longer texts have words enough
+# The SVM's cost of an error. N-grams of one text let it fit that text alone, which regularises the others.
+ERROR_COST, ERROR_COST_WITH_RARE = 0.4, 1.0
 _BITS = 32
 # One for each character of the longest n-gram; the shortest has two. A saved model's keys depend on them.
 _MULTIPLIERS = (
@@ -95,7 +97,7 @@ class NgramModel(keras.layers.Layer):
 
     def __init__(self, classes: int, features: int, characters: bool, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.characters = characters
+        self.characters, self.error_cost = characters, ERROR_COST
         self.lexicon = Lexicon(features)
         shapes = {"idf": (features + 1,), "kernel": (features + 1, classes), "bias": (classes,)}
         self.idf, self.kernel, self.bias = (
@@ -103,7 +105,8 @@ class NgramModel(keras.layers.Layer):
         )
         self.built = True
 
-    def fill(self, keys: np.ndarray, idf: np.ndarray) -> None:
+    def fill(self, keys: np.ndarray, idf: np.ndarray, has_rare: bool = False) -> None:
+        self.error_cost = ERROR_COST_WITH_RARE if has_rare else ERROR_COST
         self.lexicon.fill(keys)
         self.idf.assign(np.pad(idf, (1, self.idf.shape[0] - len(idf) - 1)))
 
@@ -145,7 +148,9 @@ class NgramModel(keras.layers.Layer):
         for label, column in enumerate(targets.T):
             if column.any() and not column.all():
                 with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                    machine = LinearSVC(dual=True, tol=0.05, random_state=0).fit(matrix, column)
+                    machine = LinearSVC(C=self.error_cost, dual=True, tol=0.05, random_state=0).fit(
+                        matrix, column
+                    )
                 kernel[:, label], bias[label] = machine.coef_[0], machine.intercept_[0]
         self.kernel.assign(kernel * self.idf.numpy()[:, None])  # so that `call` only has to add rows up
         self.bias.assign(bias)

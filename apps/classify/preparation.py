@@ -89,7 +89,7 @@ def prepare(
         model = _new_model(
             settings, sample, {"labels": labels, "multi_label": multi_label, "ngrams": ngrams}, pooling
         )
-    model.ngrams.fill(keys, idf)
+    model.ngrams.fill(keys, idf, has_rare=settings.format == 1)
     task: type[ClassifyTask] = TreeTask if trees else SequenceTask
     return task(model, corpus, sample)
 
