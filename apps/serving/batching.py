@@ -86,7 +86,7 @@ class _Queue:
 
     def __init__(self, export: Export, signature: str, lane: Lane) -> None:
         self.lane = lane
-        self._runner = partial(export.runner, signature, lane.alone)
+        self._run = export.runner(signature, lane.alone)  # now, as making one holds up the session's calls
         self._padded = export.signatures[signature].padded
         self._waiting: list[Job] = []
         self._running = 0
@@ -123,7 +123,7 @@ class _Queue:
 
     def _answer(self, jobs: list[Job]) -> list[Arrays | Exception]:
         try:
-            outputs = self._runner()(
+            outputs = self._run(
                 {name: np.concatenate([job.inputs[name] for job in jobs]) for name in jobs[0].inputs}
             )
         except tf.errors.OpError as error:

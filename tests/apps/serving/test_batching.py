@@ -59,6 +59,14 @@ def test_other_peoples_models_are_not_batched(models):
     assert [answer["y"].tolist() for answer in answers] == [[-1, 1], [0]]
 
 
+def test_no_request_has_to_make_a_runner(models):
+    export = Export(models / "translate")
+    batcher = Batcher(export, "serving_default")
+    export._make_runner = None
+    answer = asyncio.run(batcher.predict(texts("x" * 90_000)))
+    assert len(answer["translation"][0]) == 90_000
+
+
 def test_a_short_request_does_not_wait_for_long_ones(models):
     export, release = Export(models / "translate"), threading.Event()
     runner = export.runner
