@@ -5,9 +5,9 @@ from typing import Any
 import tensorflow as tf
 
 from recurra.apps.classify.ngrams import NgramModel
+from recurra.apps.formats.text_limits import MOST_TEXT_BYTES
 from recurra.apps.modelling.bounded import within_limits
 from recurra.apps.modelling.parts import ConfiguredModel, Dropout, Embedding
-from recurra.apps.serving import limits
 from recurra.apps.text import Normalised, Subwords, normalise
 from recurra.layers.typing import Tensor
 
@@ -17,7 +17,7 @@ EMBEDDING_SCALE = 0.3
 class ClassifierModel(ConfiguredModel):
     """What the sequence and the tree classifier share. Each defines `recurrent_scores`."""
 
-    most_text_bytes = limits.EXPORT_TEXT_BYTES
+    most_text_bytes = MOST_TEXT_BYTES
 
     def __init__(self, config: dict[str, Any]) -> None:
         super().__init__(config)

@@ -7,9 +7,9 @@ import tensorflow as tf
 
 from recurra.apps.classify import brackets
 from recurra.apps.classify.model import ClassifierModel
+from recurra.apps.formats.text_limits import MOST_TREE_BYTES
 from recurra.apps.modelling.bounded import Outputs, in_groups
 from recurra.apps.modelling.parts import Linear
-from recurra.apps.serving import limits
 from recurra.apps.text import Normalised, normalise, pad
 from recurra.layers.tree_layers import TreeLSTM
 from recurra.layers.typing import Tensor
@@ -18,7 +18,7 @@ from recurra.layers.typing import Tensor
 @keras.saving.register_keras_serializable("recurra")
 class TreeClassifier(ClassifierModel):
     plain = staticmethod(brackets.leaves)
-    most_text_bytes = limits.EXPORT_TREE_BYTES  # a tree cannot be read in parts
+    most_text_bytes = MOST_TREE_BYTES  # a tree cannot be read in parts
 
     def __init__(self, config: dict[str, Any]) -> None:
         super().__init__(config)

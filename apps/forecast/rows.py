@@ -1,20 +1,18 @@
 """All the rows of a run, each with its role. They may come from several stretches, with gaps between."""
 
 import dataclasses
-import zipfile
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from recurra.apps.errors import UserError
 from recurra.apps.forecast.layout import Layout
 from recurra.apps.forecast.split import Ends, row_times
 from recurra.apps.forecast.windows import Windows
 from recurra.apps.format_version import FORMAT_VERSION
 from recurra.apps.formats import Series
-from recurra.apps.training.files import check_format
+from recurra.apps.training.files import check_format, explaining_damaged_data
 
 TRAIN, DEV, TEST, HISTORY, GAP = range(5)  # a HISTORY row is read, and never forecast
 ROWS_FILE = "rows.npz"
@@ -91,14 +89,9 @@ def kept_rows(folder: Path) -> list[Rows]:
     """The unbroken stretches that `Rows.keep` wrote, if any."""
     if not (path := folder / ROWS_FILE).is_file():
         return []
-    try:
-        with path.open("rb") as file, np.load(file, allow_pickle=False) as kept:
-            check_format(path, kept["format"].item())
-            rows = Rows(kept["values"], kept["roles"], kept["times"])
-    except UserError:
-        raise
-    except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile):
-        raise UserError(f"{path} is damaged. Remove it, and give the earlier data with the new.") from None
+    with explaining_damaged_data(path), path.open("rb") as file, np.load(file, allow_pickle=False) as kept:
+        check_format(path, kept["format"].item())
+        rows = Rows(kept["values"], kept["roles"], kept["times"])
     return [rows.cut(stop, start) for start, stop in rows._stretches()]
 
 

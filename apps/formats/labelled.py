@@ -120,7 +120,8 @@ def _from_trees(file: File) -> Iterator[_Found]:
     from recurra.layers.trees import parse_brackets  # loads Keras
 
     for number, text in _tree_texts(file):
-        if max(accumulate((mark == "(") - (mark == ")") for mark in text)) > MOST_TREE_DEPTH:
+        depths = accumulate((mark == "(") - (mark == ")") for mark in text)
+        if text.count("(") > MOST_TREE_DEPTH and max(depths) > MOST_TREE_DEPTH:  # counting is far quicker
             raise UserError(f"{file.where(number)}: the tree is over {MOST_TREE_DEPTH:,} levels deep.")
         try:
             tree = parse_brackets(text)

@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from recurra.apps.formats.text_limits import MOST_TEXT_BYTES
 from recurra.apps.serving import limits
 from recurra.layers.typing import Tensor
 
@@ -17,7 +18,7 @@ def require(holds: Tensor, message: str, value: Tensor) -> Tensor:
         return tf.identity(value)
 
 
-def within_limits(text: Tensor, most_bytes: int = limits.EXPORT_TEXT_BYTES, answers_a_row: int = 1) -> Tensor:
+def within_limits(text: Tensor, most_bytes: int = MOST_TEXT_BYTES, answers_a_row: int = 1) -> Tensor:
     """[N] texts, if an export may be asked them at once."""
     most_rows = min(limits.EXPORT_ROWS, limits.ANSWER_VALUES // answers_a_row)
     sizes = tf.strings.length(text)

@@ -25,15 +25,14 @@ NUMBERS_A_BYTE = 8  # a row with this many numbers counts as a byte of text
 
 class Lane(NamedTuple):
     most_bytes: float  # in a request, counting padding
-    workers: int  # for each signature
     threads: ThreadPoolExecutor  # for all models, which bounds the memory
     alone: bool = False  # as in `Export.runner`
 
 
 LANES = (
-    Lane(1024, WORKERS, ThreadPoolExecutor(4 * WORKERS, "short")),
-    Lane(BATCH_BYTES, WORKERS, ThreadPoolExecutor(WORKERS, "medium")),
-    Lane(math.inf, WORKERS, ThreadPoolExecutor(min(WORKERS, 2), "long"), alone=True),
+    Lane(1024, ThreadPoolExecutor(4 * WORKERS, "short")),
+    Lane(BATCH_BYTES, ThreadPoolExecutor(WORKERS, "medium")),
+    Lane(math.inf, ThreadPoolExecutor(min(WORKERS, 2), "long"), alone=True),
 )
 
 
@@ -101,7 +100,7 @@ class _Queue:
         return job.answer
 
     def _dispatch(self) -> None:
-        while self._waiting and self._running < self.lane.workers:
+        while self._waiting and self._running < WORKERS:
             jobs = self._take_batch()
             self._running += 1
             work = asyncio.get_running_loop().run_in_executor(self.lane.threads, self._answer, jobs)

@@ -1,10 +1,8 @@
 """What an export and the server refuse. docs/serving.md lists the same figures."""
 
-from recurra.apps.formats.text_limits import MOST_TEXT_BYTES, MOST_TREE_BYTES
+from recurra.apps.formats.text_limits import MOST_TEXT_BYTES
 
-# In an export itself, and so through every interface.
-EXPORT_TEXT_BYTES = MOST_TEXT_BYTES
-EXPORT_TREE_BYTES = MOST_TREE_BYTES
+# In an export itself, and so through every interface, beside those in `formats/text_limits.py`.
 EXPORT_TAGGED_BYTES = 1_000_000  # a tagger's answer is many times as large as its text
 EXPORT_BATCH_BYTES = MOST_TEXT_BYTES
 EXPORT_ROWS = 100_000

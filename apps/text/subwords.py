@@ -120,9 +120,8 @@ class Subwords(tf.Module):
     def to_config(self) -> dict[str, Any]:
         rules = dataclasses.asdict(self.splitter)
         if not self.splitter.compatibility:
-            del rules[
-                "compatibility"
-            ]  # format 1 has no such key, and its checkpoints hold the config's digest
+            # Format 1 has no such key, and its checkpoints hold the config's digest.
+            del rules["compatibility"]
         return {"pieces": self._pieces.tolist(), **rules}
 
     @classmethod

@@ -5,7 +5,6 @@ import gzip
 import itertools
 import json
 import logging
-import zlib
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +14,7 @@ import numpy as np
 from recurra.apps.errors import UserError
 from recurra.apps.format_version import FORMAT_VERSION
 from recurra.apps.formats import Choices, Skipped, Source, dev_source, reporting_skipped
-from recurra.apps.training.files import check_format
+from recurra.apps.training.files import check_format, explaining_damaged_data
 from recurra.apps.training.settings import Settings
 from recurra.apps.training.split import MAX_DEV_EXAMPLES, choose_dev, identities
 from recurra.apps.training.store import ExampleStore
@@ -81,7 +80,7 @@ def kept_corpus(folder: Path | None, kind: ExampleKind) -> Corpus | None:
     """What `Corpus.keep` wrote, if anything."""
     if folder is None or not (path := folder / EXAMPLES_FILE).is_file():
         return None
-    try:
+    with explaining_damaged_data(path):
         with gzip.open(path, "rt", encoding="ascii") as file:
             header = json.loads(file.readline())
             check_format(path, header["format"])
@@ -89,10 +88,6 @@ def kept_corpus(folder: Path | None, kind: ExampleKind) -> Corpus | None:
         is_train = np.arange(len(examples)) < header["train"]
         train, dev = examples.where(is_train), examples.where(~is_train)
         return Corpus(train, dev, kind, header["held_out"], reading=header["reading"])
-    except UserError:
-        raise
-    except (OSError, EOFError, KeyError, TypeError, ValueError, zlib.error):
-        raise UserError(f"{path} is damaged. Remove it, and give the earlier data with the new.") from None
 
 
 def read_corpus(

@@ -54,8 +54,9 @@ def keeping(out: Path, model: keras.Model, keep_data: Callable[[Path], None]) ->
         shutil.copyfile(run / MODEL_FILE, previous / MODEL_FILE)
     with replacing(run / MODEL_FILE) as partial:
         shutil.copyfile(folder / MODEL_FILE, partial)
+    published = list_versions(out)
     for number, kept in list_versions(run / KEPT).items():
-        if number not in list_versions(out):
+        if number not in published:
             shutil.rmtree(kept)
 
 

@@ -3,6 +3,8 @@
 import contextlib
 import errno
 import os
+import zipfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -39,6 +41,17 @@ def explaining_full_disk(place: str | Path) -> Iterator[None]:
                     f"Cannot write to {place}: {reason}. Free some space and try again."
                 ) from None
         raise
+
+
+@contextlib.contextmanager
+def explaining_damaged_data(path: Path) -> Iterator[None]:
+    """Around the reading of what a run kept for `--from`."""
+    try:
+        yield
+    except UserError:
+        raise
+    except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile, zlib.error):
+        raise UserError(f"{path} is damaged. Remove it, and give the earlier data with the new.") from None
 
 
 def check_format(path: Path, version: object) -> None:

@@ -112,10 +112,8 @@ class TranslateTask:
         samples = samples[:: max(len(samples) // 20, 1)]
         short = [sample[:2] for sample in samples if len(sample[0]) <= LONGEST_MAPPED]
         maps = [self._attention_map(*sample) for sample in short[:3] if self.model.attentions]
-        figures, table = (
-            self._figures(translations),
-            Table("Samples", ["source", "translation", "reference"], samples),
-        )
+        figures = self._figures(translations)
+        table = Table("Samples", ["source", "translation", "reference"], samples)
         return Review(figures, [table, *maps], self._standing(figures["chrf"], translations))
 
     def _standing(self, chrf: float, translations: list[str]) -> Standing:
