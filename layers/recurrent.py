@@ -125,22 +125,21 @@ class Recurrent(keras.layers.Layer):
         """This layer's work, for the engine. With a mask, `inputs` may be flat."""
         cell, step = self.cell, self.cell.step
         rows: Tensor = mask if len(inputs.shape) == 2 else inputs
-        batch = ops.shape(rows)[0]
         given = self.states if initial_state is None else keras.tree.flatten(initial_state)
-        state = cell.get_initial_state(batch) if given is None else self._checked(given, rows)
-        state_is_zero = given is None and type(cell).get_initial_state is Cell.get_initial_state
-        if training and cell.recurrent_dropout:
-            state = [*state, self._dropout_mask((batch, cell.units), cell.recurrent_dropout)]
-            state_is_zero, step = False, self._step_with_dropout
+        state = None if given is None else self._checked(given, rows)
+        has_dropout = training and cell.recurrent_dropout
+        if state is None and (has_dropout or type(cell).get_initial_state is not Cell.get_initial_state):
+            state = self._checked(cell.get_initial_state(ops.shape(rows)[0]), rows)
+        if state is not None and has_dropout:
+            state.append(self._dropout_mask((ops.shape(rows)[0], cell.units), cell.recurrent_dropout))
+            step = self._step_with_dropout
         return Job(
-            cell.project,
+            cell,
             step,
             cell.step_weights(),
             inputs,
             mask,
             state,
-            cell.output_size,
-            state_is_zero=state_is_zero,
             reverse=self.go_backwards,
             all_outputs=self.return_sequences,
             zero_masked=self.zero_output_for_mask,

@@ -11,11 +11,11 @@ LEAST_ROWS_TO_SPLIT = 8
 LEAST_UNITS_TO_SPLIT = 96  # a narrower step's time goes on starting its ops, which halving does not save
 
 
-def scan(job: Job, shards: int) -> Result:
+def scan(job: Job, threads: int) -> Result:
     """A step's small ops each use one core, so a large batch runs as two loops, side by side."""
     rows = job.batch_like.shape[0]
     is_small = job.output_size < LEAST_UNITS_TO_SPLIT or (rows is not None and rows < LEAST_ROWS_TO_SPLIT)
-    if shards == 1 or is_small or tf.executing_eagerly():
+    if threads == 1 or is_small or tf.executing_eagerly():
         return _whole(job)
     batch = tf.shape(job.batch_like)[0]
 
@@ -38,4 +38,5 @@ def _whole(job: Job) -> Result:
 
 def _rows(job: Job, rows: slice, inputs: slice) -> Job:
     mask = None if job.mask is None else job.mask[rows]
-    return dataclasses.replace(job, inputs=job.inputs[inputs], mask=mask, state=[s[rows] for s in job.state])
+    state = job.initial_state and [part[rows] for part in job.initial_state]
+    return dataclasses.replace(job, inputs=job.inputs[inputs], mask=mask, initial_state=state)

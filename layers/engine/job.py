@@ -1,7 +1,9 @@
 """What the engine is asked to do."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from keras import ops
 
@@ -14,18 +16,37 @@ Result = tuple[Tensor, list[Tensor]]  # outputs, and the last state if it was as
 class Job:
     """One cell to run over one batch. Outputs line up with the inputs, in either direction."""
 
-    project: Callable[[Weights, Tensor], Tensor]
-    step: Step
+    cell: Any
+    step: Step  # the cell's own, or that with its dropout
     weights: Weights
     inputs: Tensor  # [batch, steps, features]; or flat, the unmasked steps alone: [tokens, features]
     mask: Tensor | None  # bool [batch, steps]
-    state: State
-    output_size: int
-    state_is_zero: bool = False
+    initial_state: State | None  # None for the cell's state at zero
     reverse: bool = False
     all_outputs: bool = True  # or only each row's last
     zero_masked: bool = False  # or repeat the output before a masked step
     return_state: bool = False
+
+    @property
+    def project(self) -> Callable[[Weights, Tensor], Tensor]:
+        return self.cell.project
+
+    @property
+    def output_size(self) -> int:
+        return self.cell.output_size
+
+    @functools.cached_property
+    def state(self) -> State:
+        if self.initial_state is None:
+            return self.cell.get_initial_state(ops.shape(self.batch_like)[0])
+        return self.initial_state
+
+    @property
+    def state_shapes(self) -> list[Shape]:
+        """Without the batch axis."""
+        if self.initial_state is None:
+            return [shape[1:] for shape in self.cell.state_shapes(None)]
+        return [tuple(part.shape[1:]) for part in self.initial_state]
 
     @property
     def is_flat(self) -> bool:

@@ -18,6 +18,16 @@ def has_dynamic_shapes() -> bool:
     return keras.backend.backend() == "torch"
 
 
+def is_tensorflow_on_cpu() -> bool:
+    """And outside XLA, where a size that is computed from a mask would compile again for every new mask."""
+    if keras.backend.backend() != "tensorflow":
+        return False
+
+    import tensorflow as tf
+
+    return has_dynamic_shapes() and not tf.config.get_visible_devices("GPU")
+
+
 def take_rows(table: Tensor, rows: Tensor) -> Tensor:
     """`table[rows]`, without the four extra ops that `ops.take` spends on negative indices."""
     if keras.backend.backend() == "tensorflow":
