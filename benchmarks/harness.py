@@ -15,10 +15,11 @@ def in_own_process(function, *arguments):
     """Calls a top-level function of a benchmark script in a new process. Arguments and result are JSON."""
     script = Path(function.__code__.co_filename).resolve()
     call = f"import json, {script.stem} as m; print(json.dumps(m.{function.__name__}(*json.loads(input()))))"
+    paths = [str(script.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
     done = subprocess.run(
         [sys.executable, "-c", call],
         input=json.dumps(arguments),
-        env=os.environ | {"PYTHONPATH": str(script.parent)},
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)},
         capture_output=True,
         text=True,
     )

@@ -1,17 +1,17 @@
 """Recursive networks over batches of trees and directed acyclic graphs."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import keras
 from keras import ops
 
-from recurra.layers.engine.primitives import first_mask, take_rows
-from recurra.layers.engine.tree_loop import Tensors, run_levels
-from recurra.layers.engine.tree_schedule import Level, Schedule, unpadded
+from recurra.layers import engine
+from recurra.layers.engine.job import TreeJob, TreeStep
+from recurra.layers.engine.primitives import first_mask
+from recurra.layers.engine.tree_schedule import unpadded
 from recurra.layers.masks import fitted_mask
-from recurra.layers.typing import Shape, Tensor
+from recurra.layers.typing import Shape, State, Tensor, Weights
 
 
 class TreeLayer(keras.layers.Layer):
@@ -31,6 +31,8 @@ class TreeLayer(keras.layers.Layer):
             leaves hold words.
         activation, kernel_regularizer, recurrent_regularizer: As in `keras.layers.LSTM`.
     """
+
+    state_parts = 1
 
     def __init__(
         self,
@@ -66,28 +68,50 @@ class TreeLayer(keras.layers.Layer):
         )
         self.bias = self.add_weight((gates * self.units,), "zeros", name="bias")
 
-    def states(self, schedule: Schedule, leaves: Tensor, projected: Tensor, training: bool) -> Tensor:
-        """The table of outputs, from the leaves' inputs and the inner nodes' x W + b (or b alone)."""
-        raise NotImplementedError(f"{type(self).__name__} must define `states`.")
+    def step_weights(self) -> dict[str, Tensor]:
+        return {w.name: ops.cast(ops.convert_to_tensor(w), self.compute_dtype) for w in self.weights}
 
-    def call(self, inputs: Tensors, mask: Any = None, training: bool = False) -> Tensor:
+    def leaf(self, weights: Weights, inputs: Tensor, state: State) -> State:
+        """A leaf's state. This, `edge` and `inner` are the steps of a `TreeJob`."""
+        raise NotImplementedError(f"{type(self).__name__} must define `leaf`.")
+
+    @property
+    def edge(self) -> TreeStep | None:
+        return None
+
+    def inner(self, weights: Weights, inputs: Tensor, state: State) -> State:
+        raise NotImplementedError(f"{type(self).__name__} must define `inner`.")
+
+    def project(self, inputs: Tensor, kernel: Tensor, bias: Tensor, is_leaf: bool = False) -> Tensor:
+        """x W + b, or b alone where the input is ignored."""
+        if not (is_leaf or self.inner_inputs):
+            return bias
+        has_mask = inputs.shape[1] > kernel.shape[0]
+        return ops.matmul(inputs[:, : kernel.shape[0]] if has_mask else inputs, kernel) + bias
+
+    def node_inputs(self, features: Tensor, training: bool) -> Tensor:
+        """The features, and after them any dropout mask that the steps need."""
+        return features
+
+    def call(self, inputs: Sequence[Tensor], mask: Any = None, training: bool = False) -> Tensor:
         features, links = inputs
-        mask = fitted_mask(mask, links)
-        mask = ops.ones(ops.shape(links)[:2], "bool") if mask is None else mask
-        schedule = Schedule(links, mask, self.slots)
-        flat = ops.reshape(features, (-1, features.shape[-1]))
-        if schedule.windows is not None:  # padding is then computed too, and may hold NaN
-            flat = ops.where(ops.reshape(unpadded(links, mask), (-1, 1)), flat, 0)
-        projected = ops.convert_to_tensor(self.bias)
-        if self.inner_inputs:
-            projected = ops.matmul(take_rows(flat, schedule.inner), self.kernel) + projected
-        table = self.states(schedule, take_rows(flat, schedule.leaves), projected, training)
-        table = ops.pad(table, ((0, 1), (0, 0)), constant_values=math.nan)
-        if self.return_sequences:
-            return take_rows(table, ops.reshape(schedule.rows, ops.shape(links)[:2]))
-        return take_rows(table, take_rows(schedule.rows, schedule.roots))
+        job = TreeJob(
+            layer=self,
+            leaf=self.leaf,
+            edge=self.edge,
+            inner=self.inner,
+            weights=self.step_weights(),
+            inputs=self.node_inputs(ops.cast(features, self.compute_dtype), training),
+            links=links,
+            mask=fitted_mask(mask, links),
+            units=self.units,
+            parts=self.state_parts,
+            slots=self.slots,
+            all_outputs=self.return_sequences,
+        )
+        return engine.scan_trees(job, training=bool(training))
 
-    def compute_mask(self, inputs: Tensors, previous_mask: Any) -> Tensor | None:
+    def compute_mask(self, inputs: Sequence[Tensor], previous_mask: Any) -> Tensor | None:
         mask = first_mask(previous_mask)
         if mask is None or not self.return_sequences:
             return None
@@ -123,12 +147,12 @@ class Recursive(TreeLayer):
     def build(self, input_shape: Sequence[Shape]) -> None:
         self.add_gates(input_shape, gates=1, recurrent_gates=1)
 
-    def states(self, schedule: Schedule, leaves: Tensor, projected: Tensor, training: bool) -> Tensor:
-        def combine(level: Level, gates: Tensors, rest: Tensors) -> Tensors:
-            return [self.activation(gates[0])]
+    def leaf(self, weights: Weights, inputs: Tensor, state: State) -> State:
+        return [self.activation(self.project(inputs, weights["kernel"], weights["bias"], is_leaf=True))]
 
-        h = self.activation(ops.matmul(leaves, self.kernel) + self.bias)
-        return run_levels(schedule, combine, [h], [projected], [self.recurrent_kernel], training)
+    def inner(self, weights: Weights, inputs: Tensor, state: State) -> State:
+        projected = self.project(inputs, weights["kernel"], weights["bias"])
+        return [self.activation(projected + ops.matmul(state[0], weights["recurrent_kernel"]))]
 
 
 @keras.saving.register_keras_serializable("recurra")
@@ -154,6 +178,8 @@ class TreeLSTM(TreeLayer):
         **kwargs: See `TreeLayer`, also for the inputs.
     """
 
+    state_parts = 2  # h and c
+
     def __init__(
         self,
         units: int,
@@ -173,52 +199,56 @@ class TreeLSTM(TreeLayer):
     def build(self, input_shape: Sequence[Shape]) -> None:
         self.add_gates(input_shape, gates=4, recurrent_gates=3 + self.slots)
 
-    def states(self, schedule: Schedule, leaves: Tensor, projected: Tensor, training: bool) -> Tensor:
-        drop_leaves, drop_inner = (
-            self._dropout(nodes, training) for nodes in (schedule.leaves, schedule.inner)
-        )
+    def step_weights(self) -> dict[str, Tensor]:
+        """Each weight also as the columns of the forget gate, `_f`, and as the others, `_igo`."""
+        weights = super().step_weights()
+        for name in ("kernel", "bias") if self.arity else list(weights):
+            i, weights[f"{name}_f"], g, o = ops.split(weights[name], 4, axis=-1)
+            weights[f"{name}_igo"] = ops.concatenate([i, g, o], axis=-1)
+        return weights
 
-        def update(i: Tensor, candidate: Tensor, o: Tensor, kept: Any = None) -> Tensors:
-            c = ops.sigmoid(i) * candidate
-            c = c if kept is None else c + kept
-            return [ops.sigmoid(o) * self.activation(c), c]
-
-        def child_sum(level: Level, gates: Tensors, cells: Tensors) -> Tensors:
-            i, g, o = ops.split(gates[0], 3, axis=1)
-            kept = level.gather(ops.sigmoid(gates[1]) * cells[0])
-            return update(i, drop_inner(self.activation(g), level.nodes), o, kept)
-
-        def n_ary(level: Level, gates: Tensors, cells: Tensors) -> Tensors:
-            i, *forget, g, o = ops.split(gates[0], 3 + self.slots, axis=1)
-            by_slot = zip(forget, ops.split(level.gather(cells[0]), self.slots, axis=1), strict=True)
-            first, *others = (ops.sigmoid(f) * c for f, c in by_slot)
-            return update(i, drop_inner(self.activation(g), level.nodes), o, sum(others, first))
-
-        (kernel, _), (bias, _) = _split_off_forget(self.kernel), _split_off_forget(self.bias)
-        i, g, o = ops.split(ops.matmul(leaves, kernel) + bias, 3, axis=1)
-        leaf_states = update(i, drop_leaves(self.activation(g), None), o)
-        if self.arity is None:
-            others, forget = _split_off_forget(projected)
-            terms = [others, schedule.everything.spread(forget) if self.inner_inputs else forget]
-            return run_levels(
-                schedule, child_sum, leaf_states, terms, _split_off_forget(self.recurrent_kernel), training
-            )
-        i, f, g, o = ops.split(projected, 4, axis=-1)
-        terms = [ops.concatenate([i, *[f] * self.arity, g, o], axis=-1)]
-        return run_levels(schedule, n_ary, leaf_states, terms, [self.recurrent_kernel], training)
-
-    def _dropout(self, nodes: Tensor, training: bool) -> Callable[[Tensor, Tensor | None], Tensor]:
-        """Draws a mask for all rows at once, so that the backward loop sees the one that the forward did."""
+    def node_inputs(self, features: Tensor, training: bool) -> Tensor:
         if not (training and self.recurrent_dropout):
-            return lambda values, rows: values
-        ones = ops.ones((ops.shape(nodes)[0], self.units), self.compute_dtype)
+            return features
+        ones = ops.ones((*ops.shape(features)[:2], self.units), self.compute_dtype)
         mask = keras.random.dropout(ones, self.recurrent_dropout, seed=self.seed_generator)
-        return lambda values, rows: values * (mask if rows is None else take_rows(mask, rows))
+        return ops.concatenate([features, mask], axis=-1)
+
+    def leaf(self, weights: Weights, inputs: Tensor, state: State) -> State:
+        gates = self.project(inputs, weights["kernel_igo"], weights["bias_igo"], is_leaf=True)
+        return self._update(inputs, *ops.split(gates, 3, axis=-1))
+
+    @property
+    def edge(self) -> TreeStep | None:
+        return None if self.arity else self._forget
+
+    def inner(self, weights: Weights, inputs: Tensor, state: State) -> State:
+        h, c = state
+        if self.arity is None:
+            gates = self.project(inputs, weights["kernel_igo"], weights["bias_igo"])
+            gates = gates + ops.matmul(h, weights["recurrent_kernel_igo"])
+            return self._update(inputs, *ops.split(gates, 3, axis=-1), kept=[c])
+        x_i, x_f, x_g, x_o = ops.split(self.project(inputs, weights["kernel"], weights["bias"]), 4, axis=-1)
+        h_i, *h_f, h_g, h_o = ops.split(ops.matmul(h, weights["recurrent_kernel"]), 3 + self.slots, axis=-1)
+        by_slot = zip(h_f, ops.split(c, self.slots, axis=-1), strict=True)
+        kept = [ops.sigmoid(x_f + own_f) * own_c for own_f, own_c in by_slot]
+        return self._update(inputs, x_i + h_i, x_g + h_g, x_o + h_o, kept)
+
+    def _forget(self, weights: Weights, inputs: Tensor, state: State) -> State:
+        """A child-sum node has a forget gate for each child."""
+        h, c = state
+        f = self.project(inputs, weights["kernel_f"], weights["bias_f"]) + ops.matmul(
+            h, weights["recurrent_kernel_f"]
+        )
+        return [h, ops.sigmoid(f) * c]
+
+    def _update(self, inputs: Tensor, i: Tensor, g: Tensor, o: Tensor, kept: Sequence[Tensor] = ()) -> State:
+        candidate = self.activation(g)
+        features = self.kernel.shape[0]
+        if inputs.shape[1] > features:
+            candidate = candidate * inputs[:, features:]
+        c = sum(kept, ops.sigmoid(i) * candidate)
+        return [ops.sigmoid(o) * self.activation(c), c]
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"recurrent_dropout": self.recurrent_dropout, "seed": self.seed}
-
-
-def _split_off_forget(gates: Tensor) -> list[Tensor]:
-    i, f, g, o = ops.split(ops.convert_to_tensor(gates), 4, axis=-1)
-    return [ops.concatenate([i, g, o], axis=-1), f]

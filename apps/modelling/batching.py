@@ -5,12 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from recurra.apps.text import Subwords
-from recurra.layers.engine.lanes import CHUNK_SLOTS
+
+BATCH_STEP = 256
+MOST_BATCH_STEPS = 8
+BATCH_SHARE = 0.9
 
 
-def filling_batch(tokens: float) -> int:
-    """About `tokens`, up to 2,000, and a little under whole chunks of the engine: a part of one costs as much."""
-    return int(0.9 * CHUNK_SLOTS * np.clip(round(tokens / CHUNK_SLOTS), 1, 8))
+def rounded_batch(tokens: float) -> int:
+    """About `tokens`, from 230 to 1,843. A checkpoint counts batches, so a change here needs a new format."""
+    return int(BATCH_SHARE * BATCH_STEP * np.clip(round(tokens / BATCH_STEP), 1, MOST_BATCH_STEPS))
 
 
 def padded(rows: Sequence[np.ndarray], fill: int = 0) -> tuple[np.ndarray, np.ndarray]:

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from recurra.apps.formats import TaggedSentence
 from recurra.apps.formats.tag_schemes import OUTSIDE, parse_tag
-from recurra.apps.modelling.batching import filling_batch
+from recurra.apps.modelling.batching import rounded_batch
 from recurra.apps.modelling.sequences import mask_of
 from recurra.apps.serving.export import Endpoint
 from recurra.apps.serving.limits import EXPORT_TAGGED_BYTES
@@ -59,7 +59,7 @@ class TagTask:
         self.recipe = Recipe(
             epochs=int(np.clip(round((3000 if model.config["pretrained"] else 5000) / tokens**0.5), 3, 18)),
             learning_rate=5e-3,
-            batch_tokens=filling_batch(2 * tokens**0.5),
+            batch_tokens=rounded_batch(2 * tokens**0.5),
             rate_factors={"embedding": 2.0},
             averaging=0.4,
             scorings=4,

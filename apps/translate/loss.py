@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from recurra.apps.modelling.compiled import rounded_rows
-from recurra.layers.engine.step_graph import transpose
+from tensorflow import transpose
 from recurra.layers.typing import Tensor
 
 SMOOTHING = 0.1

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from recurra.apps.formats import Pair
-from recurra.apps.modelling.batching import filling_batch, padded
+from recurra.apps.modelling.batching import rounded_batch, padded
 from recurra.apps.serving.export import Endpoint
 from recurra.apps.serving.load import Export, group_by_length
 from recurra.apps.text import PADDING
@@ -52,7 +52,7 @@ class TranslateTask:
         self.recipe = Recipe(
             epochs=int(np.clip(round(10_000 / tokens**0.5), 2, 30)),
             learning_rate=3e-3,
-            batch_tokens=filling_batch(1.5 * tokens**0.5),
+            batch_tokens=rounded_batch(1.5 * tokens**0.5),
             rate_factors={"embedding": 1.5},
             weight_decay=0.1,
             averaging=0.1,

@@ -1,10 +1,11 @@
-"""Runs a cell over a batch of sequences, by the fastest route that the context allows."""
+"""Runs a cell over a batch of sequences, or a recursive layer over trees, by the fastest route that the context allows."""
 
 import keras
 
-from recurra.layers.engine import portable
-from recurra.layers.engine.job import Job, Result
-from recurra.layers.engine.primitives import is_tensorflow_on_cpu
+from recurra.layers.engine import portable, tree_loop
+from recurra.layers.engine.job import Job, Result, TreeJob
+from recurra.layers.engine.primitives import has_dynamic_shapes, is_tensorflow_on_cpu
+from recurra.layers.typing import Tensor
 
 
 def scan(job: Job, *, training: bool, unroll: bool = False, siblings: int = 1) -> Result:
@@ -26,3 +27,20 @@ def scan(job: Job, *, training: bool, unroll: bool = False, siblings: int = 1) -
     if context.is_recording() or context.is_vectorised():
         return portable.scan(job)
     return core_ops.scan(job, threads)
+
+
+def scan_trees(job: TreeJob, *, training: bool) -> Tensor:
+    if keras.backend.backend() != "tensorflow" or not has_dynamic_shapes():
+        return tree_loop.scan(job, own_gradient=not has_dynamic_shapes())
+
+    from recurra.layers.engine import context
+
+    if is_tensorflow_on_cpu() and context.allows_native(training):
+        from recurra.layers.engine.native import tree_scan
+
+        outputs = tree_scan.scan(job, context.threads(siblings=1), with_derivative=context.is_recording())
+        if outputs is not None:
+            context.forbid_saving()
+            return outputs
+    # An export holds no custom gradient.
+    return tree_loop.scan(job, own_gradient=training and context.is_recording())

@@ -46,7 +46,10 @@ def threads(siblings: int) -> int:
     """Each scan's share, where `siblings` of them may run side by side."""
     settings = tf.config.threading
     most = settings.get_intra_op_parallelism_threads() or _number("TF_NUM_INTRAOP_THREADS") or _cores()
-    in_turn = tf.executing_eagerly() or (settings.get_inter_op_parallelism_threads() or _number("TF_NUM_INTEROP_THREADS")) == 1
+    in_turn = (
+        tf.executing_eagerly()
+        or (settings.get_inter_op_parallelism_threads() or _number("TF_NUM_INTEROP_THREADS")) == 1
+    )
     return max(min(most, _cores()) // (1 if in_turn else siblings), 1)
 
 

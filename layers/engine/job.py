@@ -77,3 +77,31 @@ class Job:
 def where_rows(condition: Tensor, chosen: Tensor, other: Tensor) -> Tensor:
     """`where`, with one condition [rows] for each row of any rank."""
     return ops.where(ops.reshape(condition, (-1,) + (1,) * (len(other.shape) - 1)), chosen, other)
+
+
+TreeStep = Callable[[Weights, Tensor, State], State]  # the first part of a state is the node's output
+
+
+@dataclass(frozen=True)
+class TreeJob:
+    """One recursive layer to run over one batch of trees or DAGs.
+
+    Attributes:
+        leaf: Gives a leaf's state from its input. It gets no state.
+        edge: If given, turns a child's state into what its parent gets. Its input is the parent's, and it must
+            keep a state of zeros so.
+        inner: Gets each part of the children's states as [nodes, slots * units], summed within a slot.
+    """
+
+    layer: Any
+    leaf: TreeStep
+    edge: TreeStep | None
+    inner: TreeStep
+    weights: Weights
+    inputs: Tensor  # [batch, nodes, features]
+    links: Tensor  # parents [batch, nodes], or children [batch, nodes, most]
+    mask: Tensor | None  # bool [batch, nodes]
+    units: int
+    parts: int  # of a node's state
+    slots: int
+    all_outputs: bool  # or only each tree's highest node's

@@ -30,10 +30,6 @@ class Level(NamedTuple):
         summed = ops.segment_sum(values, self.places, ops.shape(self.nodes)[0] * self.slots)
         return ops.reshape(summed, (-1, self.slots * values.shape[1]))
 
-    def spread(self, values: Tensor) -> Tensor:
-        """The transpose of `gather`."""
-        return take_rows(ops.reshape(values, (-1, values.shape[1] // self.slots)), self.places)
-
 
 class Schedule:
     """Built from `links`, either parents [batch, size] or children [batch, size, most], and a node mask.

@@ -37,7 +37,9 @@ def with_gradient(
         @tf.custom_gradient
         def gradient(*both: Tensor) -> tuple[Tensors, Callable[..., Tensors]]:
             gradients = tf.nest.flatten(backward(saved, list(both[count:]), *nested(flat)))
-            return shaped(gradients, [x.shape for x in flat]), lambda *d: pull_back(plain_gradient, both, list(d))
+            return shaped(gradients, [x.shape for x in flat]), lambda *d: pull_back(
+                plain_gradient, both, list(d)
+            )
 
         return results, lambda *d_results: gradient(*flat, *map(tf.convert_to_tensor, d_results))
 

@@ -125,7 +125,9 @@ class Kernel:
             for row in code.range(count):
                 if factor.width % 2:
                     vectors.filled(code, 0, 1).store(halves.row(row + 1) - FLOAT)
-                vectors.copy_row(code, factor.width, left.row(row), halves.row(row), target_storage=Storage.bfloat16)
+                vectors.copy_row(
+                    code, factor.width, left.row(row), halves.row(row), target_storage=Storage.bfloat16
+                )
             left = halves
         shape = (count, factor.width, product.buffer.width)
         right = self.weights.matrices[product.matrix, product.transposed]
@@ -185,7 +187,9 @@ class _Row:
                 if isinstance(statement, Store):
                     self._store(result, statement.buffer, column + statement.column)
                     continue
-                padded = result.shuffled([min(i, own_lanes) for i in range(lanes)], result.like(NEUTRAL[statement.op]))
+                padded = result.shuffled(
+                    [min(i, own_lanes) for i in range(lanes)], result.like(NEUTRAL[statement.op])
+                )
                 total = PRIMITIVES[statement.op](Vector(code, code.builder.load(partial[statement])), padded)
                 code.builder.store(total.raw, partial[statement])
 
@@ -196,7 +200,9 @@ class _Row:
                 total = PRIMITIVES[statement.op](*halves)
             self._store(total, statement.buffer, 0)
 
-    def _value(self, expression: Expression, column: Number, lanes: int, known: dict[Expression, Vector]) -> Vector:
+    def _value(
+        self, expression: Expression, column: Number, lanes: int, known: dict[Expression, Vector]
+    ) -> Vector:
         if expression not in known:
             if expression.op == "constant":
                 value = vectors.filled(self.code, expression.detail, lanes)

@@ -16,7 +16,7 @@ from tensorflow.python.eager import context, execute
 
 from recurra.layers.engine.native.compiler.expressions import Unsupported
 from recurra.layers.engine.native.machine import jit, memory, threads
-from recurra.layers.engine.native.machine.code import Code, Int, Number, Variable
+from recurra.layers.engine.native.machine.code import WORD, Code, Int, Number, Variable
 from recurra.layers.typing import Tensor
 
 LIBRARIES = ("libtensorflow_framework.so.2", "libtensorflow_framework.2.dylib")
@@ -55,7 +55,13 @@ class Call:
             code.builder.branch(self._exit)
 
     def require_size(self, tensor: Input, size: Number, name: str) -> None:
-        self.require(tensor.size.equals(size), f"Expected {name} of a shape that fits the batch and the layer.")
+        self.require(
+            tensor.size.equals(size), f"Expected {name} of a shape that fits the batch and the layer."
+        )
+
+    def integers(self, tensor: Input, count: int) -> list[Int]:
+        self.require_size(tensor, count * WORD, "settings")
+        return [tensor.address[index] for index in range(count)]
 
     def first_sizes(self, handle: Int) -> tuple[Int, Int]:
         rank = self.code.call("TF_NumDims", handle) & C_INT_MASK
@@ -71,13 +77,21 @@ class Call:
         address.set(self._take(size))
         return address.now()
 
+    def tables(self, *sizes: Number) -> list[Int]:
+        """Scratch memory of so many bytes each, filled with zeros."""
+        layout = memory.Layout()
+        offsets = list(map(layout.add, sizes))
+        address = self.scratch(layout)
+        self.code.clear(address, layout.size)
+        return [address + offset for offset in offsets]
+
     def output(self, dtype: tf.DType, shape: Sequence[Number], rank: Number | None = None) -> Int:
         """Adds the op's next output, and gives its address. With `rank`, the first sizes of `shape` are 1 and go."""
         code = self.code
         size = functools.reduce(lambda total, length: total * length, shape, code.known(dtype.size))
         rank = len(shape) if rank is None else rank
         address = self._take(size)
-        sizes = code.table([*shape, 0]) + (len(shape) - rank) * tf.int64.size
+        sizes = code.table([*shape, 0]) + (len(shape) - rank) * WORD
         kind = dtype.as_datatype_enum
         tensor = code.call("TF_NewTensor", kind, sizes, rank, address, size, memory.deallocator(code), 0)
         code.call("TF_SetOutput", self._context, len(self.output_types), tensor, self._status)
@@ -135,6 +149,20 @@ class NativeOp:
 
 
 @functools.cache
+def integers(values: tuple[int, ...]) -> Tensor:
+    """An input for `Call.integers`."""
+    with tf.init_scope():
+        return tf.constant(list(map(int, values)), tf.int64)
+
+
+@functools.cache
+def absent(dtype: tf.DType) -> Tensor:
+    """Stands for an input that the settings say is not there."""
+    with tf.init_scope():
+        return tf.zeros((0, 0), dtype)
+
+
+@functools.cache
 def _tensorflow() -> ctypes.CDLL:
     files = [file for name in LIBRARIES if (file := Path(tf.sysconfig.get_lib(), name)).exists()]
     if not files:
@@ -161,6 +189,11 @@ def _registered(compute: int, input_types: tuple[tf.DType, ...], output_types: t
     unknown_shapes = ctypes.cast(_tensorflow().TF_ShapeInferenceContextSetUnknownShape, ctypes.c_void_p)
     _call("TF_OpDefinitionBuilderSetShapeInferenceFunction", definition, unknown_shapes.value)
     _call("TF_RegisterOpDefinition", definition, status)
-    _call("TF_RegisterKernelBuilder", name, _call("TF_NewKernelBuilder", name, "CPU", None, compute, None), status)
+    _call(
+        "TF_RegisterKernelBuilder",
+        name,
+        _call("TF_NewKernelBuilder", name, "CPU", None, compute, None),
+        status,
+    )
     _call("TF_DeleteStatus", status)
     return name

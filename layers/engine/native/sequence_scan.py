@@ -1,10 +1,8 @@
 """Runs a job through the native ops."""
 
 import dataclasses
-import functools
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from recurra.layers.engine import portable
@@ -15,6 +13,7 @@ from recurra.layers.engine.native.compiler.program import Program
 from recurra.layers.engine.native.compiler.step import LoweredStep, StepSpec
 from recurra.layers.engine.native.gradients import Tensors, shaped, with_gradient
 from recurra.layers.engine.native.machine.threads import hire
+from recurra.layers.engine.native.op import absent, integers
 from recurra.layers.engine.native.sequences import Settings, backward_op, forward_op
 from recurra.layers.engine.primitives import pull_back
 from recurra.layers.typing import State, Tensor, Weights
@@ -54,20 +53,34 @@ def scan(job: Job, threads: int, with_derivative: bool) -> Result | None:
         has_initial_state=job.initial_state is not None,
         return_state=job.return_state,
     )
-    settings = _constant(tuple(map(bool, chosen[1:])), threads)
-    mask = job.mask if has_mask else _empty(tf.bool)
-    no_state = [_empty(job.inputs.dtype)] * len(job.state_shapes)
+    settings = integers(chosen)
+    mask = job.mask if has_mask else absent(tf.bool)
+    no_state = [absent(job.inputs.dtype)] * len(job.state_shapes)
 
     def forward(weights: Weights, inputs: Tensor, initial: Tensors) -> tuple[Tensor, Tensors]:
-        saved, outputs, *last = ops.forward([settings, inputs, mask, *(initial or no_state), *ops.step.arguments(weights)])
+        saved, outputs, *last = ops.forward(
+            [settings, inputs, mask, *(initial or no_state), *ops.step.arguments(weights)]
+        )
         if not job.return_state:
             return saved, shaped([outputs], [job.output_shape])
         rows = job.batch_like.shape[0]
-        return saved, shaped([outputs, *last], [job.output_shape, *((rows, *shape) for shape in job.state_shapes)])
+        return saved, shaped(
+            [outputs, *last], [job.output_shape, *((rows, *shape) for shape in job.state_shapes)]
+        )
 
-    def backward(saved: Tensor, d_results: Tensors, weights: Weights, inputs: Tensor, initial: Tensors) -> Any:
+    def backward(
+        saved: Tensor, d_results: Tensors, weights: Weights, inputs: Tensor, initial: Tensors
+    ) -> Any:
         d_outputs, *d_last = d_results
-        tensors = [settings, inputs, mask, saved, d_outputs, *(d_last or no_state), *ops.step.arguments(weights)]
+        tensors = [
+            settings,
+            inputs,
+            mask,
+            saved,
+            d_outputs,
+            *(d_last or no_state),
+            *ops.step.arguments(weights),
+        ]
         d_inputs, *rest = ops.backward(tensors)
         d_arguments = shaped(rest[len(no_state) :], ops.step.argument_shapes)
         return pull_back(ops.step.arguments, (weights,), d_arguments), d_inputs, rest[: len(initial)]
@@ -78,17 +91,7 @@ def scan(job: Job, threads: int, with_derivative: bool) -> Result | None:
         return [outputs, *last]
 
     arguments = (dict(job.weights), job.inputs, list(job.initial_state or []))
-    outputs, *last = with_gradient(arguments, forward, backward, plain) if with_derivative else forward(*arguments)[1]
+    outputs, *last = (
+        with_gradient(arguments, forward, backward, plain) if with_derivative else forward(*arguments)[1]
+    )
     return outputs, last
-
-
-@functools.cache
-def _constant(flags: tuple[bool, ...], threads: int) -> Tensor:
-    with tf.init_scope():
-        return tf.constant(np.array([threads, *flags], np.int64))
-
-
-@functools.cache
-def _empty(dtype: tf.DType) -> Tensor:
-    with tf.init_scope():
-        return tf.zeros((0, 0), dtype)

@@ -100,11 +100,14 @@ class _Pass:
         self.saved_size = program.strides[Area.SAVED] * FLOAT
 
         table, self.inputs, self.mask = call.inputs[:3]
-        call.require_size(table, len(Settings._fields) * WORD, "settings")
-        self.settings = settings = Settings(*(table.address[index] for index in range(len(Settings._fields))))
-        self.batch, self.steps = call.first_sizes(code.choose(settings.is_flat, self.mask.handle, self.inputs.handle))
+        self.settings = settings = Settings(*call.integers(table, len(Settings._fields)))
+        self.batch, self.steps = call.first_sizes(
+            code.choose(settings.is_flat, self.mask.handle, self.inputs.handle)
+        )
         mask_rows, _ = call.first_sizes(self.mask.handle)
-        call.require(mask_rows.equals(self.batch * settings.has_mask), "Expected a mask with the inputs' batch.")
+        call.require(
+            mask_rows.equals(self.batch * settings.has_mask), "Expected a mask with the inputs' batch."
+        )
         call.require_size(self.mask, self.batch * self.steps * settings.has_mask, "a mask")
         self._measure_rows()
         self.shards = Shards(call, self.lengths, self.batch, self.steps, work_of(program), settings.threads)
@@ -114,10 +117,7 @@ class _Pass:
 
     def _measure_rows(self) -> None:
         code = self.code
-        layout = Layout()
-        offsets = [layout.add(self.batch * WORD) for _ in range(2)]
-        memory = self.call.scratch(layout)
-        self.lengths, self.first_places = (memory + offset for offset in offsets)
+        self.lengths, self.first_places = self.call.tables(self.batch * WORD, self.batch * WORD)
         tokens = code.variable(0)
         for row in code.range(self.batch):
             self.first_places[row] = code.choose(self.settings.is_flat, tokens, row * self.steps)
@@ -133,17 +133,26 @@ class _Pass:
         code = self.code
         has_steps = is_by_step * (1 - self.settings.is_flat)
         rows = code.choose(has_steps, self.steps, code.choose(is_by_step, self.places, self.batch))
-        return self.call.output(self.dtype, [code.choose(has_steps, self.batch, 1), rows, width], 2 + has_steps)
+        return self.call.output(
+            self.dtype, [code.choose(has_steps, self.batch, 1), rows, width], 2 + has_steps
+        )
 
     def state_outputs(self, are_wanted: Int) -> list[Int]:
-        return [self.call.output(self.dtype, [self.batch * are_wanted, *s]) for s in self.program.step.state_shapes]
+        return [
+            self.call.output(self.dtype, [self.batch * are_wanted, *s])
+            for s in self.program.step.state_shapes
+        ]
 
     def state_inputs(self, tensors: Sequence[Input], are_given: Int) -> list[Int]:
         for tensor, buffer in zip(tensors, self.program.step.buffers[Area.STATE], strict=True):
-            self.call.require_size(tensor, self.batch * are_given * buffer.width * self.storage.size, "a state")
+            self.call.require_size(
+                tensor, self.batch * are_given * buffer.width * self.storage.size, "a state"
+            )
         return [tensor.address for tensor in tensors]
 
-    def groups(self, weights: PackedWeights, saved: Int, output_rows: Number, totals: Totals | None) -> Iterator[_Group]:
+    def groups(
+        self, weights: PackedWeights, saved: Int, output_rows: Number, totals: Totals | None
+    ) -> Iterator[_Group]:
         code, shards, strides = self.code, self.shards, self.program.strides
         most_rows = code.least(self.batch, GROUP_ROWS)
         most_slots = code.least(shards.most_tokens, most_rows * self.steps)
@@ -166,7 +175,9 @@ class _Pass:
 
         for shard in in_parallel(code, shards.count):
             work = _Workspace(*(memory + shard * layout.size + offset for offset in offsets))
-            kernel = Kernel(code, self.program, self.matmul, weights, shards.threads, work.spare, shard, totals)
+            kernel = Kernel(
+                code, self.program, self.matmul, weights, shards.threads, work.spare, shard, totals
+            )
             if totals:
                 totals.clear(shard)
             first = shards.first_row[shard]
@@ -222,7 +233,9 @@ class _Pass:
             for buffer, outside, inside in self._state_parts(tensors, row, carried):
                 vectors.copy_row(self.code, buffer.width, inside, outside, target_storage=self.storage)
 
-    def _state_parts(self, tensors: Sequence[Int], row: Int, carried: Number) -> Iterator[tuple[Buffer, Int, Number]]:
+    def _state_parts(
+        self, tensors: Sequence[Int], row: Int, carried: Number
+    ) -> Iterator[tuple[Buffer, Int, Number]]:
         for buffer, address in zip(self.program.step.buffers[Area.STATE], tensors, strict=True):
             yield buffer, address + row * (buffer.width * self.storage.size), carried + buffer.offset * FLOAT
 
@@ -250,17 +263,23 @@ class _Forward(_Pass):
         packed = PackedWeights(self.call, self.program, FORWARD, weights, self.matmul)
         # A matmul may read a whole vector at the end of the last row.
         saved = self.call.output(tf.float32, [(self.shards.tokens * self.saved_size + LINE) // FLOAT])
-        self.outputs = Rows(self.sequence_output(self.program.width(Area.OUTPUT), settings.all_outputs), self.output_size)
+        self.outputs = Rows(
+            self.sequence_output(self.program.width(Area.OUTPUT), settings.all_outputs), self.output_size
+        )
         last = self.state_outputs(settings.return_state)
         for group in self.groups(packed, saved, 0, None):
             for index in code.range(group.count):
                 self._place_row(group, index)
-                self.read_state(initial, settings.has_initial_state, group.rows[index], self.carried(group, 0).row(index))
+                self.read_state(
+                    initial, settings.has_initial_state, group.rows[index], self.carried(group, 0).row(index)
+                )
             self._run(group)
             for index in code.range(group.count):
                 row = group.rows[index]
                 self._fill_masked(row)
-                self.write_state(last, settings.return_state, row, self.carried(group, self.lengths[row]).row(index))
+                self.write_state(
+                    last, settings.return_state, row, self.carried(group, self.lengths[row]).row(index)
+                )
 
     def _place_row(self, group: _Group, index: Int) -> None:
         code, work, row = self.code, group.work, group.rows[index]
@@ -305,7 +324,9 @@ class _Forward(_Pass):
 
 
 class _Backward(_Pass):
-    def write(self, saved: Input, d_outputs: Input, d_last_state: Sequence[Input], weights: Sequence[Input]) -> None:
+    def write(
+        self, saved: Input, d_outputs: Input, d_last_state: Sequence[Input], weights: Sequence[Input]
+    ) -> None:
         call, code, settings = self.call, self.code, self.settings
         call.require_size(saved, self.shards.tokens * self.saved_size + LINE, "saved values")
         output_count = code.choose(settings.all_outputs, self.places, self.batch)
@@ -325,7 +346,9 @@ class _Backward(_Pass):
             for index in code.range(group.count):
                 row = group.rows[index]
                 self._place_row(group, index, sums)
-                self.read_state(d_last, settings.return_state, row, self.carried(group, self.lengths[row]).row(index))
+                self.read_state(
+                    d_last, settings.return_state, row, self.carried(group, self.lengths[row]).row(index)
+                )
             self._run(group)
             for index in code.range(group.count):
                 first = self.carried(group, 0).row(index)
@@ -349,11 +372,15 @@ class _Backward(_Pass):
             with code.when(is_summing):
                 vectors.copy_row(code, width, self.d_outputs.row(place), total, self.storage, adding=True)
             with code.when(is_live):
-                if_only_last = code.choose(wave.equals(self.lengths[row]), self.d_outputs.row(row), work.output_rows)
+                if_only_last = code.choose(
+                    wave.equals(self.lengths[row]), self.d_outputs.row(row), work.output_rows
+                )
                 wave.add(-1)
                 slot = work.starts[wave] + index
                 work.places[slot] = place
-                work.targets[slot] = code.choose(settings.all_outputs, self.d_outputs.row(place), if_only_last)
+                work.targets[slot] = code.choose(
+                    settings.all_outputs, self.d_outputs.row(place), if_only_last
+                )
                 with code.when(is_summing):
                     vectors.copy_row(code, width, total, sums, target_storage=self.storage)
                     work.targets[slot] = sums

@@ -3,7 +3,6 @@
 from recurra.layers.engine.native.compiler.expressions import Matrix
 from recurra.layers.engine.native.compiler.program import Program
 from recurra.layers.engine.native.machine.code import WORD, Int
-from recurra.layers.engine.native.machine.memory import Layout
 from recurra.layers.engine.native.op import Call
 
 LEAST_SHARD_WORK = 2**20  # multiplications that are worth waking a thread for
@@ -12,7 +11,9 @@ STEP_WORK = 2_000  # what a step costs beside its matmuls, in multiplications
 
 
 def work_of(program: Program) -> int:
-    return STEP_WORK + sum(weight.depth * weight.width for weight in program.step.weights if isinstance(weight, Matrix))
+    return STEP_WORK + sum(
+        weight.depth * weight.width for weight in program.step.weights if isinstance(weight, Matrix)
+    )
 
 
 class Shards:
@@ -28,18 +29,14 @@ class Shards:
 
     def __init__(self, call: Call, lengths: Int, batch: Int, longest: Int, work: int, threads: Int) -> None:
         code = call.code
-        layout = Layout()
-        sizes = (batch, batch, batch, longest + 2, threads + 1, threads + 1, threads)
-        offsets = [layout.add(size * WORD) for size in sizes]
-        memory = call.scratch(layout)
-        code.clear(memory, layout.size)
-        self.rows, by_length, owners, ranks, self.first_row, self.first_token, filled = (memory + o for o in offsets)
+        self.rows, by_length, owners, ranks = call.tables(*[batch * WORD] * 3, (longest + 2) * WORD)
+        self.first_row, self.first_token, filled = call.tables(*[(threads + 1) * WORD] * 3)
 
         tokens = code.variable(0)
         for row in code.range(batch):
             tokens.add(lengths[row])
             ranks[longest - lengths[row] + 1] += 1
-        _accumulate(ranks, longest + 1)
+        ranks.accumulate(longest + 1)
         for row in code.range(batch):
             rank = ranks[longest - lengths[row]]
             ranks[longest - lengths[row]] = rank + 1
@@ -53,20 +50,17 @@ class Shards:
         for rank in code.range(batch):
             emptiest = code.variable(1)
             for other in code.range(2, self.count + 1):
-                emptiest.set(code.choose(self.first_token[other] < self.first_token[emptiest], other, emptiest))
+                emptiest.set(
+                    code.choose(self.first_token[other] < self.first_token[emptiest], other, emptiest)
+                )
             owners[rank] = emptiest - 1
             self.first_row[emptiest] += 1
             self.first_token[emptiest] += lengths[by_length[rank]]
             most_tokens.set(code.most(most_tokens, self.first_token[emptiest]))
         self.most_tokens = most_tokens.now()
-        _accumulate(self.first_row, self.count)
-        _accumulate(self.first_token, self.count)
+        self.first_row.accumulate(self.count)
+        self.first_token.accumulate(self.count)
         for rank in code.range(batch):
             shard = owners[rank]
             self.rows[self.first_row[shard] + filled[shard]] = by_length[rank]
             filled[shard] += 1
-
-
-def _accumulate(table: Int, last: Int) -> None:
-    for index in table.code.range(last):
-        table[index + 1] += table[index]

@@ -45,7 +45,9 @@ class PackedWeights:
         with code.when(task.equals(0)):
             for weight, tensor in self._sources.items():
                 if isinstance(weight, Buffer):
-                    vectors.copy_row(code, weight.width, tensor.address, self.vectors + weight.offset * FLOAT, storage)
+                    vectors.copy_row(
+                        code, weight.width, tensor.address, self.vectors + weight.offset * FLOAT, storage
+                    )
         for (matrix, transposed), target in self.matrices.items():
             depth, width = (matrix.width, matrix.depth) if transposed else (matrix.depth, matrix.width)
             first, last = _share(parts(width, panel_width()), task, tasks)
@@ -54,7 +56,9 @@ class PackedWeights:
             corner = source.row(start) if transposed else source.address + start * storage.size
             own_width = code.least(last * panel_width(), width) - start
             own_target = Right(target.address + first * target.panel_stride, *target[1:])
-            self._matmul.pack(code, Rows(corner, source.stride), depth, own_width, own_target, storage, transposed)
+            self._matmul.pack(
+                code, Rows(corner, source.stride), depth, own_width, own_target, storage, transposed
+            )
 
 
 class Totals:
@@ -96,7 +100,9 @@ class Totals:
             for row in code.range(*_share(_rows(weight), task, self._shards)):
                 total = self.rows(0, weight).row(row)
                 for shard in code.range(1, self._shards):
-                    vectors.copy_row(code, weight.width, self.rows(shard, weight).row(row), total, adding=True)
+                    vectors.copy_row(
+                        code, weight.width, self.rows(shard, weight).row(row), total, adding=True
+                    )
                 target = result + row * (weight.width * storage.size)
                 vectors.copy_row(code, weight.width, total, target, target_storage=storage)
 

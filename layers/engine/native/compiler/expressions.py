@@ -67,7 +67,9 @@ class Expression:
         self.arguments = arguments
         self.detail = detail
         self.depth: int = 1 + max((argument.depth for argument in arguments), default=0)
-        self.is_uniform: bool = detail.moves is False if op == "load" else all(a.is_uniform for a in arguments)
+        self.is_uniform: bool = (
+            detail.moves is False if op == "load" else all(a.is_uniform for a in arguments)
+        )
         read = [detail.buffer] if op == "load" else [buffer for a in arguments for buffer in a.buffers]
         self.buffers: tuple[Buffer, ...] = tuple(dict.fromkeys(read))
         self._cuts: dict[tuple[int, int], Expression] = {}

@@ -95,7 +95,9 @@ class Lowering:
         if op.type not in MOVES | REDUCTIONS.keys() | FORMULAS.keys() | UNCHANGED | {"MatMul", "Cast"}:
             raise Unsupported(f"uses the op {op.type}")
         inputs = [
-            tf.zeros(self.value(source).full_shape, source.dtype) if _is_data(source) else self._constant(source)
+            tf.zeros(self.value(source).full_shape, source.dtype)
+            if _is_data(source)
+            else self._constant(source)
             for source in op.inputs
         ]
         return run_op(op, inputs)[tensor.value_index].shape
@@ -126,7 +128,9 @@ class Lowering:
         distinct = np.unique(numbers)
         if len(distinct) > 1:
             return self._weight_value(tensor)
-        return Value(tuple(constant(number, numbers.size) for number in distinct), numbers.shape, has_rows=False)
+        return Value(
+            tuple(constant(number, numbers.size) for number in distinct), numbers.shape, has_rows=False
+        )
 
     def _weight_value(self, tensor: Tensor) -> Value:
         if self.is_backward:

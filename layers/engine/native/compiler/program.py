@@ -133,7 +133,9 @@ class Program:
         read = {buffer for statement in statements for buffer in statement.reads}
         stores = [statement for statement in statements if isinstance(statement, Store)]
         last = max((levels[store] for store in stores), default=0)
-        levels |= {store: last for store in stores if store.values[0].op == "load" and store.buffer not in read}
+        levels |= {
+            store: last for store in stores if store.values[0].op == "load" and store.buffer not in read
+        }
         return [[s for s in statements if levels[s] == own] for own in sorted(set(levels.values()))]
 
     def _lay_out(self) -> dict[Area, int]:
@@ -159,7 +161,9 @@ def _forward_stages(roots: list[Statement]) -> dict[Stage, list[Statement]]:
     _skip_copies(_needed(roots, is_backward=False), lambda buffer: buffer.area not in IN_PLACE)
     statements = _needed(roots, is_backward=False)
     recurrent = _following(statements, lambda s: any(buffer.area is Area.STATE for buffer in s.reads))
-    early = _needed([s for s in statements if isinstance(s, Product) and s not in recurrent], is_backward=False)
+    early = _needed(
+        [s for s in statements if isinstance(s, Product) and s not in recurrent], is_backward=False
+    )
     return {Stage.PROJECT: early, Stage.ADVANCE: [s for s in statements if s not in early]}
 
 
@@ -181,7 +185,9 @@ def _skip_copies(statements: list[Statement], may_read: Callable[[Buffer], bool]
         first, *others = factor.detail.buffer.makers
         copied = first.values[0]
         is_copy = not others and copied.op == "load" and not copied.is_uniform
-        is_readable = is_copy and may_read(copied.detail.buffer) and copied.detail.buffer.area is not Area.WEIGHTS
+        is_readable = (
+            is_copy and may_read(copied.detail.buffer) and copied.detail.buffer.area is not Area.WEIGHTS
+        )
         return copied if is_readable else factor
 
     for statement in statements:

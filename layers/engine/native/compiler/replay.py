@@ -25,7 +25,9 @@ def run_op(op: tf.Operation, inputs: Sequence[Tensor]) -> list[Tensor]:
             arguments[name] = list(itertools.islice(remaining, len(op.get_attr(declared.type_list_attr))))
         else:
             arguments[name] = next(remaining)
-    attributes = {name: op.get_attr(name) for name in parameters[len(arguments) :] if name in op.node_def.attr}
+    attributes = {
+        name: op.get_attr(name) for name in parameters[len(arguments) :] if name in op.node_def.attr
+    }
     return tf.nest.flatten(function(**arguments, **attributes))
 
 

@@ -86,11 +86,17 @@ class LoweredStep:
         with self._graph.as_default():
             seeds = [tf.compat.v1.placeholder(result.dtype, result.shape) for result in results]
             try:
-                gradients = tf.gradients(results, sources + self._arguments, seeds, stop_gradients=self._arguments)
+                gradients = tf.gradients(
+                    results, sources + self._arguments, seeds, stop_gradients=self._arguments
+                )
             except LookupError as error:
                 raise Unsupported("uses an op with no gradient") from error
-            gradients = [None if gradient is None else tf.convert_to_tensor(gradient) for gradient in gradients]
-            d_sources = [tf.zeros_like(x) if d is None else d for x, d in zip(sources, gradients, strict=False)]
+            gradients = [
+                None if gradient is None else tf.convert_to_tensor(gradient) for gradient in gradients
+            ]
+            d_sources = [
+                tf.zeros_like(x) if d is None else d for x, d in zip(sources, gradients, strict=False)
+            ]
 
         lowering = self._lowering
         lowering.is_backward = True

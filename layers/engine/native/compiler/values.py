@@ -83,7 +83,9 @@ def _labels(value: Value, start: int) -> np.ndarray:
 
 
 def _keeps_rows_apart(rows: np.ndarray, chosen: np.ndarray) -> bool:
-    return all(np.isin(rows[row], (0, row + 1)).all() and (chosen[row] == chosen[0]).all() for row in range(ROWS))
+    return all(
+        np.isin(rows[row], (0, row + 1)).all() and (chosen[row] == chosen[0]).all() for row in range(ROWS)
+    )
 
 
 def _span(value: Value, start: int, stop: int) -> Expression:

@@ -67,6 +67,11 @@ class Int:
     def __setitem__(self, index: "Number", value: "Number") -> None:
         self.code.builder.store(self.code.value(value), self.code.pointer(self + index * WORD, I64))
 
+    def accumulate(self, last: "Number") -> None:
+        """Turns a table's entries, up to `last`, into their running totals."""
+        for index in self.code.range(last):
+            self[index + 1] += self[index]
+
     def byte(self) -> "Int":
         builder = self.code.builder
         return Int(self.code, builder.zext(builder.load(self.code.pointer(self, ir.IntType(8))), I64))

@@ -175,7 +175,14 @@ class Matmul:
                         code.give_back()
 
     def _write_tile(
-        self, code: Code, shape: tuple[int, int], depth: Int, left: Left, right: Rows, result: Rows, adding: Int
+        self,
+        code: Code,
+        shape: tuple[int, int],
+        depth: Int,
+        left: Left,
+        right: Rows,
+        result: Rows,
+        adding: Int,
     ) -> None:
         height, count = shape
         lanes = host().lanes
@@ -195,10 +202,14 @@ class Matmul:
             for row, address in enumerate(left_rows):
                 value = vectors.load(code, address + along, 1).repeated(lanes)
                 for total, weight in zip(sums[row * count :], weights, strict=False):
-                    builder.store(self._add_product(Vector(code, builder.load(total)), value, weight).raw, total)
+                    builder.store(
+                        self._add_product(Vector(code, builder.load(total)), value, weight).raw, total
+                    )
         with code.when(adding):
             for total, place in zip(sums, places, strict=True):
-                builder.store((Vector(code, builder.load(total)) + vectors.load(code, place, lanes)).raw, total)
+                builder.store(
+                    (Vector(code, builder.load(total)) + vectors.load(code, place, lanes)).raw, total
+                )
         for total, place in zip(sums, places, strict=True):
             Vector(code, builder.load(total)).store(place)
 
@@ -208,7 +219,9 @@ class Matmul:
         # LLVM has no portable name for this instruction.
         code = total.code
         halves = [code.builder.bitcast(x.raw, ir.VectorType(_BFloat(), 2 * x.lanes)) for x in (a, b)]
-        return Vector(code, code.intrinsic("llvm.x86.avx512bf16.dpbf16ps.512", total.raw.type, total.raw, *halves))
+        return Vector(
+            code, code.intrinsic("llvm.x86.avx512bf16.dpbf16ps.512", total.raw.type, total.raw, *halves)
+        )
 
     def _write_pack(self, code: Code, storage: Storage, transposed: bool) -> None:
         lanes = host().lanes
@@ -258,7 +271,9 @@ def _transposed(square: list[Vector]) -> list[Vector]:
 
 def _prefetch(code: Code, address: Number) -> None:
     reading, to_first_cache, data = I32(0), I32(3), I32(1)
-    code.intrinsic("llvm.prefetch.p0", ir.VoidType(), code.pointer(address, F32), reading, to_first_cache, data)
+    code.intrinsic(
+        "llvm.prefetch.p0", ir.VoidType(), code.pointer(address, F32), reading, to_first_cache, data
+    )
 
 
 class _BFloat(ir.Type):

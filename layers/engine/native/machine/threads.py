@@ -76,7 +76,9 @@ def _write_work(code: Code) -> None:
             job = _latest(worker, POST)
             spins.add(1)
             with code.when(job > BUSY), code.when(swapped(worker, POST, job, BUSY)):
-                code.call("fesetenv", job[FLOAT_MODES])  # TensorFlow flushes denormals, so this thread must too
+                code.call(
+                    "fesetenv", job[FLOAT_MODES]
+                )  # TensorFlow flushes denormals, so this thread must too
                 code.call("take_tasks", job)
                 atomic("xchg", worker, POST, IDLE)
                 atomic("add", job, FINISHED, 1)

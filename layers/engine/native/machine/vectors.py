@@ -65,7 +65,9 @@ class Vector:
 
     def intrinsic(self, name: str, *others: "Vector") -> "Vector":
         arguments = [vector.raw for vector in (self, *others)]
-        return Vector(self.code, self.code.intrinsic(f"llvm.{name}.v{self.lanes}f32", self.raw.type, *arguments))
+        return Vector(
+            self.code, self.code.intrinsic(f"llvm.{name}.v{self.lanes}f32", self.raw.type, *arguments)
+        )
 
     def compare(self, symbol: str, other: "Vector | float") -> ir.Value:
         """Only "!=" holds for NaN."""
