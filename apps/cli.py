@@ -12,7 +12,7 @@ from recurra.apps.classify.commands import classify
 from recurra.apps.console import model_argument
 from recurra.apps.errors import UserError
 from recurra.apps.forecast.commands import forecast
-from recurra.apps.startup import import_tensorflow
+from recurra.apps.startup import import_tensorflow, keep_freed_memory
 from recurra.apps.tag.commands import tag
 from recurra.apps.translate.commands import translate
 
@@ -66,8 +66,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     log = logging.getLogger("recurra")
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.INFO)
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if {"train", "compare"}.intersection(arguments[1:2]):
+        keep_freed_memory()
     try:
-        recurra(sys.argv[1:] if arguments is None else arguments, prog_name="recurra")
+        recurra(arguments, prog_name="recurra")
     except UserError as error:
         sys.stdout.flush()
         sys.exit(f"Error: {error}")

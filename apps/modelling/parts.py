@@ -54,9 +54,9 @@ class Linear(keras.layers.Layer):
         self.supports_masking = self.built = True
 
     def call(self, inputs: Tensor) -> Tensor:
-        outputs = tf.nn.bias_add(
-            tf.matmul(tf.reshape(inputs, [-1, inputs.shape[-1]]), self.kernel), self.bias
-        )
+        product = tf.matmul(tf.reshape(inputs, [-1, inputs.shape[-1]]), self.kernel)
+        # This keeps the two ops apart. Fused, oneDNN would generate code for each new number of rows.
+        outputs = tf.nn.bias_add(tf.ensure_shape(product, product.shape), self.bias)
         return tf.reshape(outputs, [*tf.unstack(tf.shape(inputs))[:-1], self.bias.shape[0]])
 
 

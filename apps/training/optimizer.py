@@ -9,6 +9,7 @@ import tensorflow as tf
 from recurra.apps.training.task import Recipe
 
 EPSILON = 1e-8
+MOST_SWEPT_ROWS = 8192  # a batch touches so much of such a table that one pass over all of it is quicker
 
 
 class _Slot(NamedTuple):
@@ -43,9 +44,19 @@ class AdamW:
             replica: Its index among this machine's devices.
         """
         dense, sparse = [], []
+        touched_rows: dict[int, tf.Tensor] = {}  # by the place in `dense`
         for index, gradient in enumerate(gradients):
             slot = self._slot(index, replica)
-            if isinstance(gradient, tf.IndexedSlices) and slot.constraint is None:
+            is_sparse = isinstance(gradient, tf.IndexedSlices) and slot.constraint is None
+            if is_sparse and (height := slot.variables[0].shape[0]) <= MOST_SWEPT_ROWS:
+                counts = tf.math.unsorted_segment_sum(
+                    tf.ones_like(gradient.indices), gradient.indices, height
+                )
+                touched_rows[len(dense)] = tf.reshape(
+                    counts > 0, [height] + [1] * (gradient.values.shape.rank - 1)
+                )
+                dense.append((slot, tf.math.unsorted_segment_sum(gradient.values, gradient.indices, height)))
+            elif is_sparse:
                 rows, places = tf.unique(gradient.indices)
                 sparse.append(
                     (slot, rows, tf.math.unsorted_segment_sum(gradient.values, places, tf.size(rows)))
@@ -62,10 +73,11 @@ class AdamW:
         # for clipping and for decay.
         @tf.function(jit_compile=True, autograph=False)
         def update_dense(gradients: list[tf.Tensor], scalars: tuple[tf.Tensor, ...]) -> None:
-            for (slot, _), gradient in zip(dense, gradients, strict=True):
-                updated = self._updated(slot, [v.value() for v in slot.variables], gradient, *scalars)
-                for variable, value in zip(slot.variables, updated, strict=True):
-                    variable.assign(value, read_value=False)
+            for place, ((slot, _), gradient) in enumerate(zip(dense, gradients, strict=True)):
+                before = [variable.value() for variable in slot.variables]
+                updated = self._updated(slot, before, gradient, *scalars)
+                for variable, old, new in zip(slot.variables, before, updated, strict=True):
+                    variable.assign(tf.where(touched_rows.get(place, True), new, old), read_value=False)
 
         update_dense([gradient for _, gradient in dense], scalars)
         for slot, rows, gradient in sparse:

@@ -1,50 +1,40 @@
-"""The vocabulary softmax, which is a third of training. Its gradient is computed with it, by XLA."""
+"""The vocabulary softmax, which is a third of training. Its own gradient makes few passes over the logits."""
 
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
-from recurra.apps.modelling.compiled import rounded_rows
-from tensorflow import transpose
 from recurra.layers.typing import Tensor
 
 SMOOTHING = 0.1
+LEAST_PROBABILITY = np.finfo("float32").tiny  # bounds the loss that is shown, and not its gradient
 
 
 def smoothed_cross_entropy(states: Tensor, table: Tensor, targets: Tensor, lengths: Tensor) -> Tensor:
     """Summed over the steps within `lengths`. The logits are `states` [batch, steps, width] times `table`."""
     places = tf.where(tf.sequence_mask(lengths, tf.shape(targets)[1]))
-    count = tf.shape(places)[0]
-    places = tf.pad(places, [[0, rounded_rows(count) - count], [0, 0]])
-    weights = tf.sequence_mask(count, tf.shape(places)[0], tf.float32)
     targets = tf.gather_nd(targets, places)
+    cells = tf.stack([tf.range(tf.size(targets)), targets], axis=1)
 
     @tf.custom_gradient
     def summed(rows: Tensor, table: Tensor) -> Any:
-        loss, d_rows, d_table = _with_gradients(
-            tf.stop_gradient(rows), tf.stop_gradient(table), targets, weights
-        )
-        return loss, lambda d: (d * d_rows, d * d_table)
+        probabilities = tf.nn.softmax(tf.matmul(rows, table, transpose_b=True))
+        mean = tf.reduce_mean(table, 0)
+        of_targets = tf.maximum(tf.gather_nd(probabilities, cells), LEAST_PROBABILITY)
+        margins = tf.reduce_sum(rows * (tf.gather(table, targets) - mean))
+        loss = SMOOTHING * margins - tf.reduce_sum(tf.math.log(of_targets))
+
+        def gradient(d: Tensor) -> tuple[Tensor, Tensor]:
+            # The share that smoothing spreads over all pieces is taken off after the matmuls.
+            errors = tf.tensor_scatter_nd_sub(
+                probabilities, cells, tf.zeros_like(of_targets) + (1 - SMOOTHING)
+            )
+            scaled = d * rows
+            spread = SMOOTHING / table.shape[0] * tf.reduce_sum(scaled, 0)
+            d_rows = d * (tf.matmul(errors, table) - SMOOTHING * mean)
+            return d_rows, tf.matmul(errors, scaled, transpose_a=True) - spread
+
+        return loss, gradient
 
     return summed(tf.gather_nd(states, places), table)
-
-
-@tf.function(jit_compile=True, autograph=False)
-def _with_gradients(
-    rows: Tensor, table: Tensor, targets: Tensor, weights: Tensor
-) -> tuple[Tensor, Tensor, Tensor]:
-    size = table.shape[0]
-    logits = tf.matmul(rows, transpose(table))
-    top = tf.reduce_max(logits, 1, keepdims=True)
-    powers = tf.exp(logits - top)
-    total = tf.reduce_sum(powers, 1, keepdims=True)
-    wanted = (1 - SMOOTHING) * tf.gather(table, targets) + SMOOTHING * tf.reduce_mean(table, 0)
-    losses = (top + tf.math.log(total))[:, 0] - tf.reduce_sum(rows * wanted, 1)
-    d_logits = weights[:, None] * (
-        powers / total - (1 - SMOOTHING) * tf.one_hot(targets, size) - SMOOTHING / size
-    )
-    return (
-        tf.reduce_sum(weights * losses),
-        tf.matmul(d_logits, table),
-        transpose(tf.matmul(transpose(rows), d_logits)),
-    )

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from recurra.apps.formats import Pair
-from recurra.apps.modelling.batching import rounded_batch, padded
+from recurra.apps.modelling.batching import padded, rounded_batch
 from recurra.apps.serving.export import Endpoint
 from recurra.apps.serving.load import Export, group_by_length
 from recurra.apps.text import PADDING
