@@ -95,7 +95,12 @@ class TreeLayer(keras.layers.Layer):
 
     def call(self, inputs: Sequence[Tensor], mask: Any = None, training: bool = False) -> Tensor:
         features, links = inputs
-        job = TreeJob(
+        job = self.job(features, links, fitted_mask(mask, links), training)
+        return engine.scan_trees(job, training=bool(training))
+
+    def job(self, features: Tensor, links: Tensor, mask: Tensor | None, training: bool) -> TreeJob:
+        """This layer's work, for the engine."""
+        return TreeJob(
             layer=self,
             leaf=self.leaf,
             edge=self.edge,
@@ -103,13 +108,12 @@ class TreeLayer(keras.layers.Layer):
             weights=self.step_weights(),
             inputs=self.node_inputs(ops.cast(features, self.compute_dtype), training),
             links=links,
-            mask=fitted_mask(mask, links),
+            mask=mask,
             units=self.units,
             parts=self.state_parts,
             slots=self.slots,
             all_outputs=self.return_sequences,
         )
-        return engine.scan_trees(job, training=bool(training))
 
     def compute_mask(self, inputs: Sequence[Tensor], previous_mask: Any) -> Tensor | None:
         mask = first_mask(previous_mask)

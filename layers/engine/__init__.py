@@ -1,4 +1,4 @@
-"""Runs a cell over a batch of sequences, or a recursive layer over trees, by the fastest route that the context allows."""
+"""Runs a cell over sequences, or a recursive layer over trees, by the fastest route that the context allows."""
 
 import keras
 
@@ -16,7 +16,7 @@ def scan(job: Job, *, training: bool, unroll: bool = False, siblings: int = 1) -
     from recurra.layers.engine import context, core_ops
 
     threads = context.threads(siblings)
-    if context.allows_native(training):
+    if context.allows_native(training) and not context.is_forward_mode(job.inputs):
         from recurra.layers.engine.native import sequence_scan
 
         result = sequence_scan.scan(job, threads, with_derivative=context.is_recording())
@@ -35,6 +35,8 @@ def scan_trees(job: TreeJob, *, training: bool) -> Tensor:
 
     from recurra.layers.engine import context
 
+    if context.is_forward_mode(job.inputs):
+        return tree_loop.scan(job, own_gradient=False)
     if is_tensorflow_on_cpu() and context.allows_native(training):
         from recurra.layers.engine.native import tree_scan
 

@@ -6,7 +6,9 @@ import os
 
 import joblib
 import tensorflow as tf
-from tensorflow.python.eager import record
+from tensorflow.python.eager import forwardprop_util, record
+
+from recurra.layers.typing import Tensor
 
 KERAS_STEP = "one_step_on_data"  # begins the name of the graphs that `fit`, `evaluate` and `predict` keep to themselves
 EXPORTERS = ("keras.src.export.", "tensorflow.python.saved_model.", "tensorflow.lite.")
@@ -21,6 +23,12 @@ UNSAVEABLE = (
 def is_recording() -> bool:
     """Whether a tape may ask for gradients."""
     return record.could_possibly_record()
+
+
+def is_forward_mode(tensor: Tensor) -> bool:
+    """Whether there is a `ForwardAccumulator`. It would take zeros from any gradient that uses a tape."""
+    by_accumulator, _ = forwardprop_util.pack_tangents([tensor])
+    return bool(by_accumulator)
 
 
 def allows_native(training: bool) -> bool:

@@ -29,7 +29,7 @@ def test_every_exported_layer_has_a_reference():
 
 
 @every_cell
-def test_engine_matches_numpy_and_autodiff_of_stock_keras(name):
+def test_engine_matches_numpy_and_autodiff_of_stock_keras(name, caplog):
     layer = make(name, return_sequences=True, return_state=True)
     stock = keras.layers.RNN(layer.cell, return_sequences=True, return_state=True)
     x, state = tf.constant(X), [tf.constant(s) for s in random_state(layer.cell, len(X))]
@@ -46,8 +46,14 @@ def test_engine_matches_numpy_and_autodiff_of_stock_keras(name):
     outputs, _, last_state = scan(CASES[name][2], layer.get_weights(), X, MASK, [s.numpy() for s in state])
     results, gradients = run(stock, False)
     assert_close(results, [outputs, *last_state])
-    for training in (True, False):
-        assert_close(run(layer, training), (results, gradients), 2e-3)
+    assert_close(run(layer, True), (results, gradients), 2e-3)
+    assert not caplog.messages  # a slower route is logged
+
+    def inference():
+        return list(layer(x, initial_state=state, mask=tf.constant(MASK)))
+
+    for route in (inference, tf.function(inference, autograph=False)):
+        assert_close(route(), results)
 
 
 @every_cell

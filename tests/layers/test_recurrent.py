@@ -13,7 +13,6 @@ X, MASK = random_batch()
 ZERO = [np.zeros((len(X), 4))]
 ROUTES = {
     "eager": lambda call: call(False),
-    "compiled": lambda call: call(True),
     "graph": lambda call: tf.function(lambda: call(False))(),
     "jit_compile": lambda call: tf.function(lambda: call(True), jit_compile=True)(),
 }

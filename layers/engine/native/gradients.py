@@ -14,14 +14,16 @@ Tensors = list[Tensor]
 def with_gradient(
     arguments: tuple[Any, ...],
     forward: Callable[..., tuple[Tensor, Tensors]],
-    backward: Callable[..., Any],
+    backward: Callable[..., Any] | None,
     plain: Callable[..., Tensors],
 ) -> Tensors:
     """The results of `forward(*arguments)`, which gives what it saved and then those.
 
     `backward(saved, d_results, *arguments)` gives the arguments' gradients. Any further derivative is that of
-    `plain(*arguments)`, which computes the results with core ops.
+    `plain(*arguments)`, which computes the results with core ops. So is the first, without `backward`.
     """
+    if backward is None and tf.executing_eagerly():
+        return forward(*arguments)[1]
     count = len(tf.nest.flatten(arguments))
 
     def nested(flat: Sequence[Tensor]) -> Any:
@@ -36,12 +38,14 @@ def with_gradient(
 
         @tf.custom_gradient
         def gradient(*both: Tensor) -> tuple[Tensors, Callable[..., Tensors]]:
+            assert backward
             gradients = tf.nest.flatten(backward(saved, list(both[count:]), *nested(flat)))
             return shaped(gradients, [x.shape for x in flat]), lambda *d: pull_back(
                 plain_gradient, both, list(d)
             )
 
-        return results, lambda *d_results: gradient(*flat, *map(tf.convert_to_tensor, d_results))
+        chosen = gradient if backward else plain_gradient
+        return results, lambda *d_results: chosen(*flat, *map(tf.convert_to_tensor, d_results))
 
     return run(*tf.nest.flatten(arguments))
 
@@ -51,3 +55,8 @@ def shaped(tensors: Tensors, shapes: Sequence[Any]) -> Tensors:
     if tf.executing_eagerly():
         return tensors
     return [tf.ensure_shape(tensor, shape) for tensor, shape in zip(tensors, shapes, strict=True)]
+
+
+def local(tensor: Tensor) -> Tensor:
+    """For `backward` to read: the gradient of a loop's body cannot take an eager tensor from outside it."""
+    return tensor if tf.executing_eagerly() else tf.identity(tensor)

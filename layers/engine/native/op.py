@@ -9,7 +9,7 @@ import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 from tensorflow.python.eager import context, execute
@@ -141,25 +141,28 @@ class NativeOp:
         self.name = _registered(jit.load(code)["compute"], tuple(self._input_types), tuple(call.output_types))
 
     def __call__(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        """No tape sees this."""
+        """No gradient passes through this."""
         if tf.executing_eagerly():
             return execute.execute(self.name, len(self._output_types), inputs, None, context.context())
         graph = tf.compat.v1.get_default_graph()
-        return list(graph.create_op(self.name, inputs, self._output_types).outputs)
+        return list(map(tf.stop_gradient, graph.create_op(self.name, inputs, self._output_types).outputs))
 
 
-@functools.cache
-def integers(values: tuple[int, ...]) -> Tensor:
+def integers(values: Sequence[int]) -> Tensor:
     """An input for `Call.integers`."""
-    with tf.init_scope():
-        return tf.constant(list(map(int, values)), tf.int64)
+    return _constant(tuple(map(int, values)), tf.int64, (len(values),))
 
 
-@functools.cache
 def absent(dtype: tf.DType) -> Tensor:
     """Stands for an input that the settings say is not there."""
-    with tf.init_scope():
-        return tf.zeros((0, 0), dtype)
+    return _constant((), dtype, (0, 0))
+
+
+def _constant(*arguments: Any) -> Tensor:
+    return (_eager_constant if tf.executing_eagerly() else tf.constant)(*arguments)
+
+
+_eager_constant = functools.cache(tf.constant)
 
 
 @functools.cache

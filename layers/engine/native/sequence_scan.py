@@ -11,7 +11,7 @@ from recurra.layers.engine.native.compiled import compiled
 from recurra.layers.engine.native.compiler.expressions import Unsupported
 from recurra.layers.engine.native.compiler.program import Program
 from recurra.layers.engine.native.compiler.step import LoweredStep, StepSpec
-from recurra.layers.engine.native.gradients import Tensors, shaped, with_gradient
+from recurra.layers.engine.native.gradients import Tensors, local, shaped, with_gradient
 from recurra.layers.engine.native.machine.threads import hire
 from recurra.layers.engine.native.op import absent, integers
 from recurra.layers.engine.native.sequences import Settings, backward_op, forward_op
@@ -43,6 +43,8 @@ def scan(job: Job, threads: int, with_derivative: bool) -> Result | None:
         return None
     hire(threads)
     has_mask = job.mask is not None
+    if has_mask:
+        job = dataclasses.replace(job, mask=local(job.mask))
     chosen = Settings(
         threads=threads,
         reverse=job.reverse,
@@ -91,7 +93,5 @@ def scan(job: Job, threads: int, with_derivative: bool) -> Result | None:
         return [outputs, *last]
 
     arguments = (dict(job.weights), job.inputs, list(job.initial_state or []))
-    outputs, *last = (
-        with_gradient(arguments, forward, backward, plain) if with_derivative else forward(*arguments)[1]
-    )
+    outputs, *last = with_gradient(arguments, forward, backward if with_derivative else None, plain)
     return outputs, last

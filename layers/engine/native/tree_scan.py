@@ -10,7 +10,7 @@ from recurra.layers.engine.job import TreeJob, TreeStep
 from recurra.layers.engine.native.compiled import compiled
 from recurra.layers.engine.native.compiler.program import Program
 from recurra.layers.engine.native.compiler.step import LoweredStep, StepSpec
-from recurra.layers.engine.native.gradients import Tensors, shaped, with_gradient
+from recurra.layers.engine.native.gradients import Tensors, local, shaped, with_gradient
 from recurra.layers.engine.native.machine.threads import hire
 from recurra.layers.engine.native.op import absent, integers
 from recurra.layers.engine.native.trees import Settings, backward_op, forward_op
@@ -50,7 +50,9 @@ def scan(job: TreeJob, threads: int, with_derivative: bool) -> Tensor | None:
         return None
     hire(threads)
     settings = integers(Settings(threads, len(job.links.shape) == 2, job.mask is not None, job.all_outputs))
-    structure = [tf.cast(job.links, tf.int32), absent(tf.bool) if job.mask is None else job.mask]
+    mask = None if job.mask is None else local(job.mask)
+    job = dataclasses.replace(job, links=local(tf.cast(job.links, tf.int32)), mask=mask)
+    structure = [job.links, absent(tf.bool) if mask is None else mask]
 
     def forward(weights: Weights, inputs: Tensor) -> tuple[Tensor, Tensors]:
         saved, outputs = ops.forward([settings, inputs, *structure, *ops.arguments(weights)])
@@ -67,6 +69,4 @@ def scan(job: TreeJob, threads: int, with_derivative: bool) -> Tensor | None:
         return [tree_loop.scan(dataclasses.replace(job, weights=weights, inputs=inputs), own_gradient=False)]
 
     arguments = (dict(job.weights), job.inputs)
-    return (
-        with_gradient(arguments, forward, backward, plain) if with_derivative else forward(*arguments)[1]
-    )[0]
+    return with_gradient(arguments, forward, backward if with_derivative else None, plain)[0]

@@ -121,7 +121,7 @@ class Lowering:
     def _constant(self, tensor: Tensor) -> np.ndarray:
         if self._depends_on(tensor):
             raise Unsupported(f"computes integers, with the op {tensor.op.type}")
-        return np.asarray(replay(tensor, self._constants))
+        return np.asarray(replay(tensor, self._constants).numpy())
 
     def _constant_value(self, tensor: Tensor) -> Value:
         numbers = self._constant(tensor).astype(np.float64)
