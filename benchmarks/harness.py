@@ -9,17 +9,20 @@ import time
 from pathlib import Path
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+# By default glibc hands large tensors back to the system, and PyTorch then spends up to half its time on page faults.
+TORCH_SETTINGS = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**32)}
 
 
-def in_own_process(function, *arguments):
+def in_own_process(function, *arguments, environment=None):
     """Calls a top-level function of a benchmark script in a new process. Arguments and result are JSON."""
     script = Path(function.__code__.co_filename).resolve()
     call = f"import json, {script.stem} as m; print(json.dumps(m.{function.__name__}(*json.loads(input()))))"
-    paths = [str(script.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
+    environment = os.environ | (environment or {})
+    paths = [str(script.parent), *filter(None, [environment.get("PYTHONPATH")])]
     done = subprocess.run(
         [sys.executable, "-c", call],
         input=json.dumps(arguments),
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)},
+        env=environment | {"PYTHONPATH": os.pathsep.join(paths)},
         capture_output=True,
         text=True,
     )

@@ -7,7 +7,7 @@ from typing import Any
 
 from keras import ops
 
-from recurra.layers.engine.primitives import first_mask, require
+from recurra.layers.engine.primitives import as_tensor, first_mask, require
 from recurra.layers.typing import Shape, Tensor
 
 
@@ -15,7 +15,7 @@ def fitted_mask(mask: Any, inputs: Tensor) -> Tensor | None:
     """`mask` as booleans [batch, steps], for `inputs` [batch, steps, ...]. One row serves the whole batch."""
     if mask is None or (mask := _single(mask)) is None:
         return None
-    mask = ops.cast(mask, "bool")
+    mask = as_tensor(mask, "bool")
     if len(mask.shape) == 3 and mask.shape[2] == 1:
         mask = mask[:, :, 0]
     expected = tuple(inputs.shape[:2])

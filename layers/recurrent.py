@@ -9,6 +9,7 @@ from keras.src.utils.tracking import no_automatic_dependency_tracking
 from recurra.layers import engine
 from recurra.layers.cells.base import RECURRENT_MASK, Cell
 from recurra.layers.engine.job import Job
+from recurra.layers.engine.primitives import as_tensor
 from recurra.layers.masks import fitted_mask, require_size, shapes_agree
 from recurra.layers.typing import Shape, State, Tensor, Weights
 
@@ -104,7 +105,7 @@ class Recurrent(keras.layers.Layer):
     ) -> Any:
         """`paired` is for `Bidirectional`: outputs stay in the inputs' order, and the cores are shared."""
         _check_rank(sequences.shape)
-        inputs = ops.cast(sequences, self.cell.compute_dtype)
+        inputs = as_tensor(sequences, self.cell.compute_dtype)
         if training and self.cell.dropout:
             inputs = inputs * self._dropout_mask(
                 (ops.shape(inputs)[0], 1, inputs.shape[-1]), self.cell.dropout

@@ -8,7 +8,7 @@ from keras import ops
 
 from recurra.layers import engine
 from recurra.layers.engine.job import TreeJob, TreeStep
-from recurra.layers.engine.primitives import first_mask
+from recurra.layers.engine.primitives import as_tensor, first_mask
 from recurra.layers.engine.tree_schedule import unpadded
 from recurra.layers.masks import fitted_mask
 from recurra.layers.typing import Shape, State, Tensor, Weights
@@ -69,7 +69,7 @@ class TreeLayer(keras.layers.Layer):
         self.bias = self.add_weight((gates * self.units,), "zeros", name="bias")
 
     def step_weights(self) -> dict[str, Tensor]:
-        return {w.name: ops.cast(ops.convert_to_tensor(w), self.compute_dtype) for w in self.weights}
+        return {w.name: as_tensor(w, self.compute_dtype) for w in self.weights}
 
     def leaf(self, weights: Weights, inputs: Tensor, state: State) -> State:
         """A leaf's state. This, `edge` and `inner` are the steps of a `TreeJob`."""
@@ -106,7 +106,7 @@ class TreeLayer(keras.layers.Layer):
             edge=self.edge,
             inner=self.inner,
             weights=self.step_weights(),
-            inputs=self.node_inputs(ops.cast(features, self.compute_dtype), training),
+            inputs=self.node_inputs(as_tensor(features, self.compute_dtype), training),
             links=links,
             mask=mask,
             units=self.units,
@@ -231,7 +231,8 @@ class TreeLSTM(TreeLayer):
         if self.arity is None:
             gates = self.project(inputs, weights["kernel_igo"], weights["bias_igo"])
             gates = gates + ops.matmul(h, weights["recurrent_kernel_igo"])
-            return self._update(inputs, *ops.split(gates, 3, axis=-1), kept=[c])
+            i, g, o = ops.split(gates, 3, axis=-1)
+            return self._update(inputs, i, g, o, [c])
         x_i, x_f, x_g, x_o = ops.split(self.project(inputs, weights["kernel"], weights["bias"]), 4, axis=-1)
         h_i, *h_f, h_g, h_o = ops.split(ops.matmul(h, weights["recurrent_kernel"]), 3 + self.slots, axis=-1)
         by_slot = zip(h_f, ops.split(c, self.slots, axis=-1), strict=True)

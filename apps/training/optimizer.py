@@ -43,7 +43,8 @@ class AdamW:
             step: Counted from 1.
             replica: Its index among this machine's devices.
         """
-        dense, sparse = [], []
+        dense: list[tuple[_Slot, tf.Tensor]] = []
+        sparse = []
         touched_rows: dict[int, tf.Tensor] = {}  # by the place in `dense`
         for index, gradient in enumerate(gradients):
             slot = self._slot(index, replica)

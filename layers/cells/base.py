@@ -7,6 +7,7 @@ import keras
 from keras import ops
 from keras.src.layers.rnn.dropout_rnn_cell import DropoutRNNCell
 
+from recurra.layers.engine.primitives import as_tensor
 from recurra.layers.typing import Shape, State, Tensor, Weights
 
 RECURRENT_MASK = "recurrent_dropout_mask"
@@ -116,7 +117,7 @@ class Cell(keras.layers.Layer, DropoutRNNCell):
 
     def step_weights(self) -> dict[str, Tensor]:
         """What `project` and `step` receive. Extend it to slice or transform weights once, outside the loop."""
-        return {w.name: ops.cast(ops.convert_to_tensor(w), self.compute_dtype) for w in self.weights}
+        return {w.name: as_tensor(w, self.compute_dtype) for w in self.weights}
 
     def project(self, weights: Weights, inputs: Tensor) -> Tensor:
         """The part of a step that needs no state: [rows, inputs] -> [rows, gates * units].

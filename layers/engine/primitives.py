@@ -28,6 +28,16 @@ def is_tensorflow_on_cpu() -> bool:
     return has_dynamic_shapes() and not tf.config.get_visible_devices("GPU")
 
 
+def as_tensor(values: Any, dtype: str) -> Tensor:
+    """`ops.cast`, which in an eager call is slow even when it has nothing to do."""
+    tensor = ops.convert_to_tensor(values)
+    if keras.backend.backend() == "tensorflow" and tensor.dtype == dtype:
+        import tensorflow as tf
+
+        return tf.convert_to_tensor(tensor)  # it may still be a variable
+    return ops.cast(tensor, dtype)
+
+
 def take_rows(table: Tensor, rows: Tensor) -> Tensor:
     """`table[rows]`, without the four extra ops that `ops.take` spends on negative indices."""
     if keras.backend.backend() == "tensorflow":

@@ -29,7 +29,7 @@ def scan(job: TreeJob, own_gradient: bool) -> Tensor:
         flat = ops.where(ops.reshape(unpadded(job.links, mask), (-1, 1)), flat, 0)
     padding = ((ops.shape(schedule.inner)[0], 1), (0, 0))
     tables = [ops.pad(part, padding) for part in job.leaf(job.weights, take_rows(flat, schedule.leaves), [])]
-    arguments = [dict(job.weights), take_rows(flat, schedule.inner), tables]
+    arguments: list[Any] = [dict(job.weights), take_rows(flat, schedule.inner), tables]
 
     def with_gradient(*flat: Tensor) -> tuple[Tensor, Callable[[Tensor], Any]]:
         weights, inputs, tables = keras.tree.pack_sequence_as(arguments, flat)

@@ -1,6 +1,7 @@
 """Tells TensorFlow how to differentiate a native scan, once or twice."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import tensorflow as tf
@@ -12,39 +13,42 @@ Tensors = list[Tensor]
 
 
 def with_gradient(
+    structure: Tensors,
     arguments: tuple[Any, ...],
     forward: Callable[..., tuple[Tensor, Tensors]],
     backward: Callable[..., Any] | None,
     plain: Callable[..., Tensors],
 ) -> Tensors:
-    """The results of `forward(*arguments)`, which gives what it saved and then those.
+    """The results of `forward(structure, *arguments)`, which gives what it saved and then those.
 
-    `backward(saved, d_results, *arguments)` gives the arguments' gradients. Any further derivative is that of
-    `plain(*arguments)`, which computes the results with core ops. So is the first, without `backward`.
+    `structure` has no gradient. `backward(structure, saved, d_results, *arguments)` gives those of the arguments.
+    Any further derivative is that of `plain(structure, *arguments)`, which computes the results with core ops. So is
+    the first, without `backward`.
     """
     if backward is None and tf.executing_eagerly():
-        return forward(*arguments)[1]
+        return forward(structure, *arguments)[1]
+    structure = _in_this_graph(structure)
     count = len(tf.nest.flatten(arguments))
 
     def nested(flat: Sequence[Tensor]) -> Any:
         return tf.nest.pack_sequence_as(arguments, list(flat))
 
-    def plain_gradient(*both: Tensor) -> Tensors:
-        return tf.nest.flatten(pull_back(plain, nested(both[:count]), list(both[count:])))
+    def plain_gradient(structure: Tensors, *both: Tensor) -> Tensors:
+        return tf.nest.flatten(pull_back(partial(plain, structure), nested(both[:count]), list(both[count:])))
 
     @tf.custom_gradient
     def run(*flat: Tensor) -> tuple[Tensors, Callable[..., Tensors]]:
-        saved, results = forward(*nested(flat))
+        saved, results = forward(structure, *nested(flat))
 
         @tf.custom_gradient
-        def gradient(*both: Tensor) -> tuple[Tensors, Callable[..., Tensors]]:
+        def gradient(*given: Tensor) -> tuple[Tensors, Callable[..., Tensors]]:
             assert backward
-            gradients = tf.nest.flatten(backward(saved, list(both[count:]), *nested(flat)))
-            return shaped(gradients, [x.shape for x in flat]), lambda *d: pull_back(
-                plain_gradient, both, list(d)
-            )
+            own, both = _in_this_graph(structure), _in_this_graph(list(given))
+            gradients = tf.nest.flatten(backward(own, saved, both[count:], *nested(both[:count])))
+            gradients = shaped(gradients, [tensor.shape for tensor in flat])
+            return gradients, lambda *seeds: pull_back(partial(plain_gradient, own), tuple(both), list(seeds))
 
-        chosen = gradient if backward else plain_gradient
+        chosen = gradient if backward else partial(plain_gradient, structure)
         return results, lambda *d_results: chosen(*flat, *map(tf.convert_to_tensor, d_results))
 
     return run(*tf.nest.flatten(arguments))
@@ -57,6 +61,6 @@ def shaped(tensors: Tensors, shapes: Sequence[Any]) -> Tensors:
     return [tf.ensure_shape(tensor, shape) for tensor, shape in zip(tensors, shapes, strict=True)]
 
 
-def local(tensor: Tensor) -> Tensor:
-    """For `backward` to read: the gradient of a loop's body cannot take an eager tensor from outside it."""
-    return tensor if tf.executing_eagerly() else tf.identity(tensor)
+def _in_this_graph(tensors: Tensors) -> Tensors:
+    """A gradient's graph can read the graph that it differentiates, and none around that."""
+    return tensors if tf.executing_eagerly() else list(map(tf.identity, tensors))

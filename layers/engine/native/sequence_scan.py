@@ -11,7 +11,7 @@ from recurra.layers.engine.native.compiled import compiled
 from recurra.layers.engine.native.compiler.expressions import Unsupported
 from recurra.layers.engine.native.compiler.program import Program
 from recurra.layers.engine.native.compiler.step import LoweredStep, StepSpec
-from recurra.layers.engine.native.gradients import Tensors, local, shaped, with_gradient
+from recurra.layers.engine.native.gradients import Tensors, shaped, with_gradient
 from recurra.layers.engine.native.machine.threads import hire
 from recurra.layers.engine.native.op import absent, integers
 from recurra.layers.engine.native.sequences import Settings, backward_op, forward_op
@@ -37,15 +37,13 @@ class _Ops:
 
 def scan(job: Job, threads: int, with_derivative: bool) -> Result | None:
     """None if the job's step cannot be compiled."""
-    key = (with_derivative, job.inputs.shape[-1], len(job.state_shapes))
+    key = (with_derivative, job.inputs.shape[-1], job.step.__name__)
     ops = compiled(job.cell, job.inputs.dtype, key, lambda: _Ops(job, with_derivative))
     if ops is None:
         return None
     hire(threads)
     has_mask = job.mask is not None
-    if has_mask:
-        job = dataclasses.replace(job, mask=local(job.mask))
-    chosen = Settings(
+    settings = Settings(
         threads=threads,
         reverse=job.reverse,
         has_mask=has_mask,
@@ -55,43 +53,36 @@ def scan(job: Job, threads: int, with_derivative: bool) -> Result | None:
         has_initial_state=job.initial_state is not None,
         return_state=job.return_state,
     )
-    settings = integers(chosen)
-    mask = job.mask if has_mask else absent(tf.bool)
-    no_state = [absent(job.inputs.dtype)] * len(job.state_shapes)
+    state_shapes = ops.step.state_shapes
 
-    def forward(weights: Weights, inputs: Tensor, initial: Tensors) -> tuple[Tensor, Tensors]:
-        saved, outputs, *last = ops.forward(
-            [settings, inputs, mask, *(initial or no_state), *ops.step.arguments(weights)]
-        )
-        if not job.return_state:
-            return saved, shaped([outputs], [job.output_shape])
-        rows = job.batch_like.shape[0]
-        return saved, shaped(
-            [outputs, *last], [job.output_shape, *((rows, *shape) for shape in job.state_shapes)]
-        )
+    def or_absent(state: Tensors) -> Tensors:
+        return state or [absent(job.inputs.dtype)] * len(state_shapes)
+
+    def forward(masks: Tensors, weights: Weights, inputs: Tensor, initial: Tensors) -> tuple[Tensor, Tensors]:
+        tensors = [integers(settings), inputs, *masks, *or_absent(initial), *ops.step.arguments(weights)]
+        saved, *results = ops.forward(tensors)
+        shapes = [job.output_shape]
+        if job.return_state:
+            shapes += [(job.batch_like.shape[0], *shape) for shape in state_shapes]
+        return saved, shaped(results[: len(shapes)], shapes)
 
     def backward(
-        saved: Tensor, d_results: Tensors, weights: Weights, inputs: Tensor, initial: Tensors
+        masks: Tensors, saved: Tensor, d_results: Tensors, weights: Weights, inputs: Tensor, initial: Tensors
     ) -> Any:
         d_outputs, *d_last = d_results
-        tensors = [
-            settings,
-            inputs,
-            mask,
-            saved,
-            d_outputs,
-            *(d_last or no_state),
-            *ops.step.arguments(weights),
-        ]
-        d_inputs, *rest = ops.backward(tensors)
-        d_arguments = shaped(rest[len(no_state) :], ops.step.argument_shapes)
+        tensors = [integers(settings), inputs, *masks, saved, d_outputs, *or_absent(d_last)]
+        d_inputs, *rest = ops.backward([*tensors, *ops.step.arguments(weights)])
+        d_arguments = shaped(rest[len(state_shapes) :], ops.step.argument_shapes)
         return pull_back(ops.step.arguments, (weights,), d_arguments), d_inputs, rest[: len(initial)]
 
-    def plain(weights: Weights, inputs: Tensor, initial: Tensors) -> Tensors:
-        same = dataclasses.replace(job, weights=weights, inputs=inputs, initial_state=initial or None)
-        outputs, last = portable.scan(same)
-        return [outputs, *last]
+    def plain(masks: Tensors, weights: Weights, inputs: Tensor, initial: Tensors) -> Tensors:
+        mask = masks[0] if has_mask else None
+        same = dataclasses.replace(
+            job, weights=weights, inputs=inputs, mask=mask, initial_state=initial or None
+        )
+        return tf.nest.flatten(portable.scan(same))
 
+    masks = [job.mask if has_mask else absent(tf.bool)]
     arguments = (dict(job.weights), job.inputs, list(job.initial_state or []))
-    outputs, *last = with_gradient(arguments, forward, backward if with_derivative else None, plain)
+    outputs, *last = with_gradient(masks, arguments, forward, backward if with_derivative else None, plain)
     return outputs, last

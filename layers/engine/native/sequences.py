@@ -23,7 +23,7 @@ from recurra.layers.engine.native.shards import Shards, work_of
 from recurra.layers.engine.native.weights import PackedWeights, Totals, pack_all
 
 GROUP_ROWS = 64
-BLOCK_SLOTS = 96  # enough for a matmul to run at full speed, and few enough to stay in the cache
+BLOCK_SLOTS = 64  # enough for a matmul to run at full speed, and few enough to stay in the cache
 
 
 class Settings(NamedTuple):
@@ -77,7 +77,7 @@ class _Workspace(NamedTuple):
 
 class _Group(NamedTuple):
     rows: Int  # a table
-    count: Int
+    size: Int
     waves: Int
     saved: Rows
     work: _Workspace
@@ -197,7 +197,7 @@ class _Pass:
     def _count_waves(self, group: _Group) -> None:
         code, starts = self.code, group.work.starts
         starts[0] = 0
-        running = code.variable(group.count)
+        running = code.variable(group.size)
         for wave in code.range(group.waves):
             with code.as_long_as(lambda: self.lengths[group.rows[running - 1]] <= wave):  # noqa: B023
                 running.add(-1)
@@ -268,13 +268,13 @@ class _Forward(_Pass):
         )
         last = self.state_outputs(settings.return_state)
         for group in self.groups(packed, saved, 0, None):
-            for index in code.range(group.count):
+            for index in code.range(group.size):
                 self._place_row(group, index)
                 self.read_state(
                     initial, settings.has_initial_state, group.rows[index], self.carried(group, 0).row(index)
                 )
             self._run(group)
-            for index in code.range(group.count):
+            for index in code.range(group.size):
                 row = group.rows[index]
                 self._fill_masked(row)
                 self.write_state(
@@ -343,14 +343,14 @@ class _Backward(_Pass):
         for group in self.groups(packed, saved.address, output_rows, totals):
             code.clear(group.work.output_rows, self.output_size)
             sums = code.variable(group.work.output_rows + self.output_size)
-            for index in code.range(group.count):
+            for index in code.range(group.size):
                 row = group.rows[index]
                 self._place_row(group, index, sums)
                 self.read_state(
                     d_last, settings.return_state, row, self.carried(group, self.lengths[row]).row(index)
                 )
             self._run(group)
-            for index in code.range(group.count):
+            for index in code.range(group.size):
                 first = self.carried(group, 0).row(index)
                 self.write_state(d_initial, settings.has_initial_state, group.rows[index], first)
         for task in in_parallel(code, self.shards.count):
@@ -399,5 +399,5 @@ class _Backward(_Pass):
                 state = {Area.D_STATE: self.carried(group, wave), Area.D_NEXT: self.carried(group, wave + 1)}
                 areas = {**self.areas(group, starts[wave], start, self.d_inputs.address), **state}
                 group.kernel.run(Stage.RETREAT, areas, starts[wave + 1] - starts[wave])
-            areas = self.areas(group, start, start, self.d_inputs.address)
-            group.kernel.run(Stage.SETTLE, areas, starts[stop] - start)
+            block = self.areas(group, start, start, self.d_inputs.address)
+            group.kernel.run(Stage.SETTLE, block, starts[stop] - start)

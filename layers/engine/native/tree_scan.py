@@ -10,7 +10,7 @@ from recurra.layers.engine.job import TreeJob, TreeStep
 from recurra.layers.engine.native.compiled import compiled
 from recurra.layers.engine.native.compiler.program import Program
 from recurra.layers.engine.native.compiler.step import LoweredStep, StepSpec
-from recurra.layers.engine.native.gradients import Tensors, local, shaped, with_gradient
+from recurra.layers.engine.native.gradients import Tensors, shaped, with_gradient
 from recurra.layers.engine.native.machine.threads import hire
 from recurra.layers.engine.native.op import absent, integers
 from recurra.layers.engine.native.trees import Settings, backward_op, forward_op
@@ -49,24 +49,30 @@ def scan(job: TreeJob, threads: int, with_derivative: bool) -> Tensor | None:
     if ops is None:
         return None
     hire(threads)
-    settings = integers(Settings(threads, len(job.links.shape) == 2, job.mask is not None, job.all_outputs))
-    mask = None if job.mask is None else local(job.mask)
-    job = dataclasses.replace(job, links=local(tf.cast(job.links, tf.int32)), mask=mask)
-    structure = [job.links, absent(tf.bool) if mask is None else mask]
+    has_mask = job.mask is not None
+    settings = Settings(threads, len(job.links.shape) == 2, has_mask, job.all_outputs)
 
-    def forward(weights: Weights, inputs: Tensor) -> tuple[Tensor, Tensors]:
-        saved, outputs = ops.forward([settings, inputs, *structure, *ops.arguments(weights)])
+    def forward(structure: Tensors, weights: Weights, inputs: Tensor) -> tuple[Tensor, Tensors]:
+        saved, outputs = ops.forward([integers(settings), inputs, *structure, *ops.arguments(weights)])
         return saved, shaped([outputs], [(*inputs.shape[: 2 if job.all_outputs else 1], job.units)])
 
-    def backward(saved: Tensor, d_results: Tensors, weights: Weights, inputs: Tensor) -> Any:
+    def backward(
+        structure: Tensors, saved: Tensor, d_results: Tensors, weights: Weights, inputs: Tensor
+    ) -> Any:
         arguments = ops.arguments(weights)
-        d_inputs, *d_arguments = ops.backward([settings, inputs, *structure, saved, *d_results, *arguments])
-        return pull_back(
-            ops.arguments, (weights,), shaped(d_arguments, [a.shape for a in arguments])
-        ), d_inputs
+        d_inputs, *d_arguments = ops.backward(
+            [integers(settings), inputs, *structure, saved, *d_results, *arguments]
+        )
+        d_arguments = shaped(d_arguments, [argument.shape for argument in arguments])
+        return pull_back(ops.arguments, (weights,), d_arguments), d_inputs
 
-    def plain(weights: Weights, inputs: Tensor) -> Tensors:
-        return [tree_loop.scan(dataclasses.replace(job, weights=weights, inputs=inputs), own_gradient=False)]
+    def plain(structure: Tensors, weights: Weights, inputs: Tensor) -> Tensors:
+        links, mask = structure
+        same = dataclasses.replace(
+            job, weights=weights, inputs=inputs, links=links, mask=mask if has_mask else None
+        )
+        return [tree_loop.scan(same, own_gradient=False)]
 
+    structure = [tf.cast(job.links, tf.int32), job.mask if has_mask else absent(tf.bool)]
     arguments = (dict(job.weights), job.inputs)
-    return with_gradient(arguments, forward, backward if with_derivative else None, plain)[0]
+    return with_gradient(structure, arguments, forward, backward if with_derivative else None, plain)[0]

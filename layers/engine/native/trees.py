@@ -135,7 +135,7 @@ class _Pass:
         code, forest, all_outputs = self.code, self.forest, self.settings.all_outputs
         packed = self._packed(weights, FORWARD)
         saved = self.call.output(tf.float32, [self.saved_size // FLOAT])
-        shape = [
+        shape: list[Number] = [
             code.choose(all_outputs, forest.batch, 1),
             code.choose(all_outputs, forest.size, forest.batch),
         ]

@@ -3,7 +3,6 @@
 Where the CPU multiplies bfloat16, a pair of those takes the place of each float, and the depth halves.
 """
 
-import functools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,7 +15,7 @@ from recurra.layers.engine.native.machine.threads import in_parallel
 from recurra.layers.engine.native.machine.vectors import F32, FLOAT, I32, Storage, Vector
 
 TILE_ROWS = 6
-PANEL_BYTES = 2**15  # of the right factor, which stay in the first cache while every row passes
+MOST_DEPTH = 512  # so much of a panel stays in the second cache while every row passes
 LEAST_SHARED_WORK = 2**17  # multiplications that are worth a second thread
 
 
@@ -103,9 +102,10 @@ class Matmul:
         arguments = (rows, self.words(depth), width, *left, *right, *result, adding, threads)
         code.call(self._name("multiply"), *arguments)
 
-    @functools.cache  # noqa: B019 - there are two, and their code is never freed
     def load_library(self) -> None:
-        code = Code()
+        jit.load_library(self._name("matmul"), self._write)
+
+    def _write(self, code: Code) -> None:
         self._write_tiles(code)
         self._write_panels(code)
         self._write_multiply(code)
@@ -113,7 +113,6 @@ class Matmul:
         self._write_pack(code, self.storage, transposed=True)
         if self.pairs:
             self._write_pack(code, Storage.float32, transposed=False)
-        jit.share(jit.load(code))
 
     def _name(self, *words: object) -> str:
         return "_".join(map(str, ("recurra", self.storage.name, *words)))
@@ -138,9 +137,8 @@ class Matmul:
     def _write_panels(self, code: Code) -> None:
         with code.function("panels", 12, exported=False) as (rows, depth, width, *factors, adding):
             left, right, result = Left(*factors[:3]), Right(*factors[3:6]), Rows(*factors[6:])
-            most_depth = PANEL_BYTES // (panel_width() * FLOAT)
             # Even parts, because a sliver costs nearly as much as a whole one.
-            part_depth = parts(depth, code.most(parts(depth, most_depth), 1))
+            part_depth = parts(depth, code.most(parts(depth, MOST_DEPTH), 1))
             for level in code.range(0, depth, part_depth):
                 levels = code.least(part_depth, depth - level)
                 for panel in code.range(parts(width, panel_width())):

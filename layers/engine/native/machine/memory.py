@@ -52,7 +52,10 @@ class Layout:
 @functools.cache
 def load_library() -> None:
     jit.share({"recurra_shelves": ctypes.addressof(_shelves)})
-    code = Code()
+    jit.load_library("memory", _write)
+
+
+def _write(code: Code) -> None:
     with code.function("recurra_take", 1) as (size,):
         shelves, block, places = _shelf(code, size)
         for place in code.range(*places):
@@ -76,7 +79,6 @@ def load_library() -> None:
                     code.give_back()
         atomic("sub", shelves, 0, block)
         code.call("free", address)
-    jit.share(jit.load(code))
 
 
 def _shelf(code: Code, size: Int) -> tuple[Int, Int, tuple[Int, Int]]:

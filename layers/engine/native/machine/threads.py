@@ -7,7 +7,7 @@ no worker comes, and its result never depends on who did which task.
 import ctypes
 import functools
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from recurra.layers.engine.native.machine import jit
 from recurra.layers.engine.native.machine.code import I64, WORD, Code, Int, Number
@@ -46,17 +46,17 @@ def hire(threads: int) -> None:
 
 
 @functools.cache
-def _library() -> ctypes._CFuncPtr:
+def _library() -> Callable[[int], None]:
     locks = ["PyThread_allocate_lock", "PyThread_acquire_lock", "PyThread_release_lock"]
     jit.share_from(ctypes.pythonapi, locks)
     jit.share({"recurra_workers": ctypes.addressof(_records)})
-    code = Code()
+    return ctypes.CFUNCTYPE(None, ctypes.c_int64)(jit.load_library("threads", _write)["recurra_work"])
+
+
+def _write(code: Code) -> None:
     _write_take_tasks(code)
     _write_work(code)
     _write_share_out(code)
-    addresses = jit.load(code)
-    jit.share(addresses)
-    return ctypes.CFUNCTYPE(None, ctypes.c_int64)(addresses["recurra_work"])
 
 
 def _write_take_tasks(code: Code) -> None:
