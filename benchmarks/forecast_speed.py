@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from harness import DATA, in_own_process, print_table
+from harness import DATA, TORCH_SETTINGS, in_own_process, print_table
 
 LOOKBACK, HORIZON = 720, 96
 
@@ -87,7 +87,9 @@ def main():
     options = parser.parse_args()
     case = (str(options.data / "ett" / "ETTh1.csv"), options.train_rows, options.epochs)
     ours, shape = in_own_process(recurra_pace, *case)
-    theirs = max(in_own_process(torch_pace, *case, shape, n) for n in {1, os.cpu_count()})
+    theirs = max(
+        in_own_process(torch_pace, *case, shape, n, environment=TORCH_SETTINGS) for n in {1, os.cpu_count()}
+    )
     print("GRU of {units}, segments of {segment}, {batch} windows of 7 series a batch\n".format(**shape))
     print_table(
         ["Recurra windows/s", "PyTorch windows/s", "ratio"],

@@ -4,6 +4,7 @@ python benchmarks/layer_scaling.py
 """
 
 import resource
+import tempfile
 import time
 
 import numpy as np
@@ -14,21 +15,19 @@ WIDTH = 64
 LENGTHS = [2_500, 5_000, 10_000, 20_000]
 
 
-def compile_seconds():
-    """A first pass over 200 batches of different shapes, less a second pass."""
-    rng = np.random.default_rng(0)
-    step = keras_step(make_layer("recurra", "LSTM", WIDTH), WIDTH, ragged=True)
-    batches = []
-    for rows, steps in zip(np.geomspace(1, 256, 200).astype(int), rng.permutation(200) + 10, strict=True):
-        mask = np.arange(steps) < rng.integers(1, steps + 1, (rows, 1))
-        batches.append((rng.random((rows, steps, WIDTH), "float32"), mask))
-    times = []
-    for _ in range(2):
+def first_call_seconds(cell):
+    """A first eager call and its gradient, in a process that has run another layer of Keras's."""
+    import tensorflow as tf
+
+    x, seconds = tf.ones((8, 20, WIDTH)), 0.0
+    for layer in (make_layer("keras", "SimpleRNN", WIDTH), make_layer("recurra", cell, WIDTH)):
+        layer.build(x.shape)
         start = time.perf_counter()
-        for batch in batches:
-            step(*batch)
-        times.append(time.perf_counter() - start)
-    return times[0] - times[1]
+        with tf.GradientTape() as tape:
+            outputs = layer(x, training=True)
+        tape.gradient(outputs, layer.trainable_weights)
+        seconds = time.perf_counter() - start
+    return seconds
 
 
 def growth(kind):
@@ -65,7 +64,15 @@ def fit_seconds(kind):
 
 
 def main():
-    print(f"Tracing and compiling for 200 batch shapes: {in_own_process(compile_seconds):.1f} s\n")
+    rows = []
+    for cell in ("LSTM", "OwnLSTM", "GRU", "LayerNormLSTM"):
+        with tempfile.TemporaryDirectory() as cache:
+            seconds = [
+                in_own_process(first_call_seconds, cell, environment={"RECURRA_CACHE_DIR": cache})
+                for _ in range(2)
+            ]
+        rows.append([cell, *(f"{own:.2f}" for own in seconds)])
+    print_table(["first call, s", "empty cache", "warm cache"], rows)
     ours, keras = (in_own_process(growth, kind) for kind in ("recurra", "keras"))
     rows = [(f"{steps:,}", *a, *b) for steps, a, b in zip(LENGTHS, ours, keras, strict=True)]
     print_table(["steps", "Recurra s", "Recurra MiB", "Keras s", "Keras MiB"], rows)

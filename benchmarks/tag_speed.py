@@ -1,20 +1,24 @@
-"""Training and tagging speed of `recurra tag` on UD English EWT, against a PyTorch BiLSTM and UDPipe 1.
+"""Training and tagging speed of `recurra tag` on UD English EWT, against the same network in PyTorch, and UDPipe 1.
 
 python benchmarks/tag_speed.py --model DIR        (an export trained on EWT with default settings)
 
-Needs torch and ufal.udpipe. Tagging is timed from strings in memory to a list of tags for each sentence.
+In training PyTorch gets its features as ready-made ids, and we get strings. Tagging goes from strings in memory to a
+list of tags for each sentence, over all three splits. UDPipe is another model: it has one thread, and is trained for
+UPOS alone, for one iteration on part of the data. Only its `tag` calls are timed.
 """
 
 import argparse
 import itertools
+import re
 import time
+from functools import partial
 from pathlib import Path
 
-from harness import DATA, in_own_process, print_table
+from app_steps import listed, prepared, time_steps
+from harness import DATA, TORCH_SETTINGS, in_own_process, print_table
 
 from recurra.apps.formats import read_tagged
 
-TRAINING_BATCH_TOKENS, TIMED_BATCHES = 600, 20
 TAGGING_BATCH_TOKENS = 4000
 WARM_UP_SENTENCES = 1000
 UDPIPE_SENTENCES = 1500
@@ -22,13 +26,7 @@ UDPIPE_SENTENCES = 1500
 UDPIPE_OPTIONS = "iterations=1;" + ";".join(
     f"{verb}_{column}=0" for verb in ("use", "provide") for column in ("lemma", "xpostag", "feats")
 )
-NOTES = """\
-Tagging: one pass over all three splits, {tokens:,} tokens, after warm-up.
-Recurra's training: every step of the export's run but the first, its segmenter included.
-PyTorch's: {batches} ready-made batches across all lengths, after warm-up, with the quicker of fused and
-sparse Adam. It has words of 96, a character BiLSTM of 96, 2 x BiLSTM 160, and no segmenter.
-UDPipe: one thread, UPOS only, trained for one iteration on {part:,} sentences, just to have a model.
-Only its `tag` calls are timed. Trained in full, it would know more words."""
+AFFIX_LENGTHS = range(1, 7)
 
 
 def tagging_seconds(tag, sentences):
@@ -42,59 +40,88 @@ def count(sentences):
     return sum(map(len, sentences))
 
 
+def recurra_step(path):
+    import tensorflow as tf
+
+    from recurra.apps.tag.features import word_features
+    from recurra.apps.tag.preparation import prepare
+    from recurra.apps.tag.segmenter import UNITS, letters_of
+    from recurra.apps.text import normalise
+
+    with prepared(prepare, path, None, None, None, False) as (task, run):
+        seconds, batches, weights = time_steps(task, run)
+    words, segmenter, config = task.model.words.features, task.model.segmenter.features, task.model.config
+
+    def as_ids(tokens, lengths, tags, texts, opens):
+        (distinct, which), letters = tf.unique(tokens), letters_of(texts)
+        opens = tf.gather_nd(opens, tf.stack([letters.rows, letters.start], axis=1))
+        word_ids = words.ids(word_features(normalise(distinct).text))
+        return word_ids, which, lengths, tags, segmenter.ids(letters.features), letters.counts, opens
+
+    word_groups, letter_groups = [[0], [*range(1, 7), 13], [*range(7, 13)]], [[0, 2, 3, 4], [1, 5]]
+    sizes = [
+        [*words.embedding.table.shape, word_groups, config["units"], config["layers"], len(config["tags"])],
+        [*segmenter.embedding.table.shape, letter_groups, UNITS, 1, 1],
+    ]
+    return seconds, listed(itertools.starmap(as_ids, batches)), weights, sizes
+
+
+def torch_steps(batches, weights, sizes):
+    import torch
+    import torch_peers as peers
+
+    def tensors(word_ids, which, lengths, tags, letter_ids, counts, opens):
+        words = torch.tensor(word_ids), *peers.padded(which, lengths)
+        letters = torch.tensor(letter_ids), *peers.padded(range(len(letter_ids)), counts)
+        return words, peers.padded(tags, lengths)[0], letters, peers.padded(opens, counts)[0]
+
+    return peers.training_seconds(
+        partial(peers.Tagger, *sizes), list(itertools.starmap(tensors, batches)), weights
+    )
+
+
 def recurra_rates(path, sentences, texts):
     from recurra.apps import tag
 
     tagger = tag.load(path)
     return (
-        tagger.export.metadata["training"]["tokens_per_second"],
         count(sentences) / tagging_seconds(tagger.tag_tokens, sentences),
         count(sentences) / tagging_seconds(lambda part: [a["tags"] for a in tagger.stream(part)], texts),
     )
 
 
-def torch_rates(train, train_tags, sentences):
-    """For each layout, training with the quicker optimizer, and tagging."""
+def torch_rates(sizes, train, sentences):
+    """For each layout. Its weights are random, which changes none of its work."""
     import torch
     import torch_peers as peers
 
-    def numbered(rows):
-        return {name: i for i, name in enumerate(sorted(set().union(*rows)), peers.UNKNOWN + 1)}
+    def features(word):
+        lower = word.lower()
+        shape = re.sub(r"\d", "0", re.sub("[a-z]+", "a", re.sub("[A-Z]{2,}", "AA", word)))
+        return enumerate(
+            [lower, *(lower[:n] for n in AFFIX_LENGTHS), *(lower[-n:] for n in AFFIX_LENGTHS), shape]
+        )
 
-    def ids(rows, table):
-        return peers.padded([[table.get(name, peers.UNKNOWN) for name in row] for row in rows])
+    seen = dict.fromkeys(feature for word in set().union(*train) for feature in features(word))
+    known = dict(zip(seen, range(1, sizes[0]), strict=False))
+    names = [str(tag) for tag in range(sizes[-1])]
 
-    words, tags = numbered(train), numbered(train_tags)
-    characters, names = numbered(words), {i: name for name, i in tags.items()}
+    @torch.inference_mode()
+    def tag(model, rows):
+        answers = [None] * len(rows)
+        for indices in peers.length_batches(list(map(len, rows)), TAGGING_BATCH_TOKENS):
+            places = {}
+            which = [places.setdefault(word, len(places)) for i in indices for word in rows[i]]
+            ids = torch.tensor([[known.get(feature, 0) for feature in features(word)] for word in places])
+            best = model(ids, *peers.padded(which, [len(rows[i]) for i in indices])).argmax(2).T.tolist()
+            for i, row in zip(indices, best, strict=True):
+                answers[i] = [names[tag] for tag in row[: len(rows[i])]]
+        return answers
 
-    def inputs(rows):
-        distinct = sorted(dict.fromkeys(itertools.chain(*rows)), key=len, reverse=True)
-        spellings = ids([word if len(word) <= 16 else word[:8] + word[-8:] for word in distinct], characters)
-        which = ids(rows, {word: i for i, word in enumerate(distinct)})
-        return ids(rows, words)[0], *which, torch.nn.utils.rnn.pack_padded_sequence(*spellings)
-
-    chosen = peers.spread(peers.length_batches(list(map(len, train)), TRAINING_BATCH_TOKENS), TIMED_BATCHES)
-    batches = [(ids([train_tags[i] for i in c], tags)[0], *inputs([train[i] for i in c])) for c in chosen]
-    tokens = count(train[i] for indices in chosen for i in indices)
-
-    def rates(layout):
-        sizes = [max(table.values()) + 1 for table in (words, characters, tags)]
-        models = [peers.Tagger(*sizes, layout, optimizer) for optimizer in peers.OPTIMIZERS]
-        training = tokens / min(peers.training_seconds(model, batches) for model in models)
-        model = models[0].eval()
-
-        @torch.inference_mode()
-        def tag(rows):
-            answers = [None] * len(rows)
-            for indices in peers.length_batches(list(map(len, rows)), TAGGING_BATCH_TOKENS):
-                best = model(*inputs([rows[i] for i in indices])).argmax(2).T.tolist()
-                for i, row in zip(indices, best, strict=True):
-                    answers[i] = list(map(names.get, row[: len(rows[i])]))
-            return answers
-
-        return training, count(sentences) / tagging_seconds(tag, sentences)
-
-    return {layout: rates(layout) for layout in peers.LAYOUTS}
+    models = {layout: peers.FeatureTagger(*sizes, layout, False).eval() for layout in peers.LAYOUTS}
+    return {
+        k: count(sentences) / tagging_seconds(partial(tag, model), sentences) for k, model in models.items()
+    }
 
 
 def udpipe_rates(train, train_tags, sentences):
@@ -135,32 +162,42 @@ def main():
     parser.add_argument("--model", required=True)
     parser.add_argument("--data", type=Path, default=DATA)
     arguments = parser.parse_args()
-    train, dev, test = (
-        list(read_tagged(next((arguments.data / "ud_en_ewt").glob(f"{split}.conllu*"))))
-        for split in ("train", "dev", "test")
-    )
+    files = [
+        next((arguments.data / "ud_en_ewt").glob(f"{split}.conllu*")) for split in ("train", "dev", "test")
+    ]
+    train, dev, test = (list(read_tagged(file)) for file in files)
     tokens, tags = [s.tokens for s in train], [s.tags for s in train]
     sentences, texts = zip(*((s.tokens, s.text) for s in train + dev + test), strict=True)
     part = slice(None, None, max(len(train) // UDPIPE_SENTENCES, 1))
 
-    training, tagging, raw = in_own_process(recurra_rates, arguments.model, sentences, texts)
-    peers = in_own_process(torch_rates, tokens, tags, sentences)
+    seconds, batches, weights, sizes = in_own_process(recurra_step, str(files[0]))
+    peer_seconds = in_own_process(torch_steps, batches, weights, sizes, environment=TORCH_SETTINGS)
+    trained = sum(len(batch[1]) for batch in batches)
+    tagging, raw = in_own_process(recurra_rates, arguments.model, sentences, texts)
+    peers = in_own_process(torch_rates, sizes[0], tokens, sentences, environment=TORCH_SETTINGS)
     udpipe, on_known = in_own_process(udpipe_rates, tokens[part], tags[part], sentences)
 
     def beside(rate, ours):
         return [f"{rate:,.0f}", f"{ours / rate:.2f}x"]
 
+    training = trained / seconds
     print_table(
-        ["", "training, tokens/s", "Recurra's speed-up", "tagging, tokens/s", "Recurra's speed-up"],
+        [f"{weights:,} weights", "training, tokens/s", "our speed-up", "tagging, tokens/s", "our speed-up"],
         [
             ["Recurra, pretokenized", f"{training:,.0f}", "", f"{tagging:,.0f}", ""],
             ["Recurra, from raw text", "", "", f"{raw:,.0f}", ""],
-            *([f"PyTorch, {k}", *beside(a, training), *beside(b, tagging)] for k, (a, b) in peers.items()),
-            ["UDPipe 1", "", "", *beside(udpipe, tagging)],
-            ["UDPipe 1, on words it was trained on", "", "", *beside(on_known, tagging)],
+            *(
+                [
+                    f"PyTorch, {layout}",
+                    *beside(trained / peer_seconds[layout], training),
+                    *beside(rate, tagging),
+                ]
+                for layout, rate in peers.items()
+            ),
+            ["UDPipe 1", "", "", f"{udpipe:,.0f}", ""],
+            ["UDPipe 1, on words it was trained on", "", "", f"{on_known:,.0f}", ""],
         ],
     )
-    print(NOTES.format(tokens=count(sentences), batches=TIMED_BATCHES, part=len(tokens[part])))
 
 
 if __name__ == "__main__":

@@ -1,26 +1,27 @@
-"""The PyTorch models that the text apps are measured against, and how they are trained and timed."""
+"""The text apps' default networks in PyTorch, and how they are trained and timed."""
 
 import itertools
+import math
 
 import numpy as np
 import torch
+from app_steps import SECONDS
 from harness import median_seconds
 from torch import nn
 from torch.nn import functional
 from torch.nn.utils import rnn
 
-PADDING, UNKNOWN, START, END = range(4)
 LAYOUTS = ("packed", "padded")  # padded is often quicker, though its backward direction reads the padding
 OPTIMIZERS = ("fused", "sparse")
+HEADS = 4
 
 torch.manual_seed(0)
 torch.set_flush_denormal(True)
 
 
-def padded(rows):
-    """Lists of ids as [longest, batch], and their lengths."""
-    ids = np.array(list(itertools.zip_longest(*rows, fillvalue=PADDING)))
-    return torch.from_numpy(ids), torch.tensor([len(row) for row in rows])
+def padded(flat, lengths):
+    """A flat batch as [longest, batch, ...], and its lengths."""
+    return rnn.pad_sequence(torch.as_tensor(flat).split(list(lengths))), torch.tensor(lengths)
 
 
 def within(lengths):
@@ -28,9 +29,9 @@ def within(lengths):
     return torch.arange(int(lengths.max()))[:, None] < lengths
 
 
-def length_batches(lengths, tokens, ties=None):
+def length_batches(lengths, tokens):
     """Indices, longest first, cut into batches of at most `tokens`, padding included."""
-    order = np.lexsort((range(len(lengths)) if ties is None else ties, lengths))[::-1].tolist()
+    order = np.argsort(lengths)[::-1].tolist()
     batches, start = [], 0
     while start < len(order):
         batches.append(order[start : start + max(tokens // lengths[order[start]], 1)])
@@ -38,17 +39,19 @@ def length_batches(lengths, tokens, ties=None):
     return batches
 
 
-def spread(batches, count):
-    """`count` of the length-sorted batches, evenly spaced, to stand for an epoch."""
-    return [batches[int((i + 0.5) * len(batches) / count)] for i in range(count)]
-
-
-def run_lstm(lstm, inputs, lengths, layout):
+def run_layer(layer, inputs, lengths, layout):
     if layout == "padded":
-        return lstm(inputs)[0]
-    return rnn.pad_packed_sequence(lstm(rnn.pack_padded_sequence(inputs, lengths, enforce_sorted=False))[0])[
+        return layer(inputs)[0]
+    return rnn.pad_packed_sequence(layer(rnn.pack_padded_sequence(inputs, lengths, enforce_sorted=False))[0])[
         0
     ]
+
+
+def weight_count(model):
+    """An LSTM here adds two biases where one would do, and they count once."""
+    lstms = [module for module in model.modules() if isinstance(module, nn.LSTM)]
+    spare = sum(w.numel() for lstm in lstms for name, w in lstm.named_parameters() if "bias_hh" in name)
+    return sum(weight.numel() for weight in model.parameters()) - spare
 
 
 class Trainer:
@@ -56,9 +59,9 @@ class Trainer:
 
     def __init__(self, model):
         self.model = model.train()
-        tables = {m.weight for m in model.modules() if isinstance(m, nn.Embedding) and m.sparse}
-        self.adamw = torch.optim.AdamW([w for w in model.parameters() if w not in tables], 3e-3, fused=True)
-        self.optimizers = [self.adamw, *(torch.optim.SparseAdam([table], 3e-3) for table in tables)]
+        tables = {m.weight for m in model.modules() if getattr(m, "sparse", False)}
+        adamw = torch.optim.AdamW([w for w in model.parameters() if w not in tables], 1e-3, fused=True)
+        self.optimizers = [adamw, *(torch.optim.SparseAdam([table], 1e-3) for table in tables)]
         self.weights = list(model.parameters())
 
     def step(self, batch):
@@ -73,118 +76,184 @@ class Trainer:
             optimizer.zero_grad()
 
 
-def training_seconds(model, batches):
-    """The median time of a pass over ready-made batches, after one that warms up each shape."""
-    trainer = Trainer(model)
-    return median_seconds(lambda: [trainer.step(batch) for batch in batches])
+def training_seconds(make_model, batches, weights, optimizers=OPTIMIZERS):
+    """For each layout, a pass over ready-made batches with the quickest optimizer."""
+    seconds = {}
+    for layout, optimizer in itertools.product(LAYOUTS, optimizers):
+        model = make_model(layout, optimizer == "sparse")
+        assert weight_count(model) == weights, "The PyTorch model is no longer the same model."
+        trainer = Trainer(model)
+        own = median_seconds(lambda trainer=trainer: list(map(trainer.step, batches)), SECONDS)
+        seconds[layout] = min(own, seconds.get(layout, math.inf))
+    return seconds
 
 
 class Classifier(nn.Module):
     """An embedding, a BiLSTM and max pooling."""
 
-    def __init__(self, vocabulary, width, units, layers, classes, layout, optimizer):
+    def __init__(self, vocabulary, width, units, classes, layout, sparse):
         super().__init__()
-        self.layout, self.dropout = layout, nn.Dropout(0.3)
-        self.embedding = nn.Embedding(vocabulary, width, sparse=optimizer == "sparse")
-        self.lstm = nn.LSTM(width, units, layers, bidirectional=True, dropout=0.3 if layers > 1 else 0)
+        self.layout = layout
+        self.dropout = nn.Dropout(0.3)
+        self.embedding = nn.Embedding(vocabulary, width, sparse=sparse)
+        self.lstm = nn.LSTM(width, units, bidirectional=True)
         self.output = nn.Linear(2 * units, classes)
 
     def loss(self, ids, lengths, labels):
-        states = run_lstm(self.lstm, self.dropout(self.embedding(ids)), lengths, self.layout)
+        states = run_layer(self.lstm, self.dropout(self.embedding(ids)), lengths, self.layout)
         pooled = (states + torch.where(within(lengths), 0.0, -1e9)[..., None]).max(0).values
         return functional.cross_entropy(self.output(self.dropout(pooled)), labels, label_smoothing=0.1)
 
 
-class Tagger(nn.Module):
-    """Words of 96 and a character BiLSTM of 96, run once for each distinct word, under two BiLSTMs of 160."""
+class FeatureTagger(nn.Module):
+    """Sums of features' vectors, under BiLSTMs with residuals. Both the tagger and its segmenter are this."""
 
-    def __init__(self, words, characters, tags, layout, optimizer):
+    def __init__(self, features, width, groups, units, layers, outputs, layout, sparse):
         super().__init__()
-        self.layout, self.dropout = layout, nn.Dropout(0.3)
-        self.words = nn.Embedding(words, 96, sparse=optimizer == "sparse")
-        self.characters = nn.Embedding(characters, 32)
-        self.speller = nn.LSTM(32, 96, bidirectional=True)
-        self.lstm = nn.LSTM(3 * 96, 160, 2, bidirectional=True, dropout=0.3)
-        self.output = nn.Linear(2 * 160, tags)
+        self.layout = layout
+        self.order = torch.tensor([column for group in groups for column in group])
+        self.starts = torch.tensor([0, *itertools.accumulate(map(len, groups[:-1]))])
+        self.dropout = nn.Dropout(0.3)
+        self.embedding = nn.EmbeddingBag(features, width, mode="sum", sparse=sparse)
+        widths = [len(groups) * width, *[2 * units] * (layers - 1)]
+        self.lstms = nn.ModuleList(nn.LSTM(own, units, bidirectional=True) for own in widths)
+        self.output = nn.Linear(2 * units, outputs)
 
-    def forward(self, words, which, lengths, spellings):
-        """[longest, batch, tags]. `which` gives each token's place in the packed `spellings`."""
-        if self.training:
-            words = words.masked_fill(torch.rand(words.shape) < 0.25, UNKNOWN)
-        _, (last, _) = self.speller(spellings._replace(data=self.characters(spellings.data)))
-        inputs = torch.cat([self.words(words), functional.embedding(which, torch.cat([*last], 1))], 2)
-        return self.output(self.dropout(run_lstm(self.lstm, self.dropout(inputs), lengths, self.layout)))
+    def forward(self, ids, which, lengths):
+        """`ids` is [distinct tokens, features], and `which` [longest, batch] picks among them."""
+        offsets = (torch.arange(len(ids))[:, None] * ids.shape[1] + self.starts).flatten()
+        vectors = self.embedding(ids[:, self.order].flatten(), offsets).view(len(ids), -1)
+        states = functional.embedding(which, vectors)
+        for depth, lstm in enumerate(self.lstms):
+            outputs = run_layer(lstm, self.dropout(states), lengths, self.layout)
+            states = outputs + states if depth else outputs
+        return self.output(self.dropout(states))
 
-    def loss(self, tags, *inputs):
-        return functional.cross_entropy(self(*inputs).flatten(0, 1), tags.flatten(), ignore_index=PADDING)
+
+class Tagger(nn.Module):
+    def __init__(self, tagger_sizes, segmenter_sizes, layout, sparse):
+        super().__init__()
+        self.tagger = FeatureTagger(*tagger_sizes, layout, sparse)
+        self.segmenter = FeatureTagger(*segmenter_sizes, layout, sparse)
+
+    def loss(self, words, tags, letters, opens):
+        real_words, real_letters = within(words[-1]), within(letters[-1])
+        tagging = functional.cross_entropy(
+            self.tagger(*words)[real_words], tags[real_words], label_smoothing=0.05
+        )
+        logits = self.segmenter(*letters)[real_letters][:, 0]
+        return tagging + functional.binary_cross_entropy_with_logits(logits, opens[real_letters])
+
+
+class Residual(nn.LayerNorm):
+    def forward(self, x, update):
+        return super().forward(x + functional.dropout(update, 0.2, self.training))
 
 
 class Attention(nn.Module):
-    """Four heads, a residual and layer norm. Keys and values are made once for each source."""
+    """Keys and values are made once for each source."""
 
     def __init__(self, width):
         super().__init__()
-        self.query, self.memory, self.output = (nn.Linear(width, n * width) for n in (1, 2, 1))
-        self.dropout, self.norm = nn.Dropout(0.2), nn.LayerNorm(width)
+        self.query = nn.Linear(width, width)
+        self.memory = nn.Linear(width, 2 * width, bias=False)
+        self.output = nn.Linear(width, width)
 
     @staticmethod
     def heads(x):
-        return x.unflatten(2, (4, -1)).permute(1, 2, 0, 3)
+        return x.unflatten(2, (HEADS, -1)).permute(1, 2, 0, 3)
 
     def prepare(self, states, lengths):
         keys, values = (self.heads(part).contiguous() for part in self.memory(states).chunk(2, 2))
         return keys, values, within(lengths).T[:, None, None]
 
     def forward(self, x, memory):
+        """[queries, batch, width]."""
         read = functional.scaled_dot_product_attention(self.heads(self.query(x)), *memory)
-        return self.norm(x + self.dropout(self.output(read.permute(2, 0, 1, 3).flatten(2))))
+        return self.output(read.permute(2, 0, 1, 3).flatten(2))
 
 
 class Translator(nn.Module):
-    """One tied table, a 2-layer BiLSTM encoder, and LSTM then attention, twice, with no input feeding."""
+    """One tied table, BiGRUs, then GRUs that each attend. Targets are places among `outputs`, where 0 ends."""
 
-    def __init__(self, vocabulary, layout, width=256):
+    def __init__(self, vocabulary, outputs, width, layers, layout, sparse=False):
         super().__init__()
-        self.layout, self.scale, self.dropout = layout, width**0.5, nn.Dropout(0.2)
+        self.layout = layout
+        self.outputs = torch.tensor(outputs)
         self.embedding = nn.Embedding(vocabulary, width)
-        nn.init.normal_(self.embedding.weight, std=1 / self.scale)
-        self.encoder = nn.LSTM(width, width // 2, 2, bidirectional=True, dropout=0.2)
-        self.norm = nn.LayerNorm(width)
-        self.decoders = nn.ModuleList(nn.LSTM(width, width) for _ in range(2))
-        self.attentions = nn.ModuleList(Attention(width) for _ in range(2))
+        nn.init.normal_(self.embedding.weight, std=width**-0.5)
+        self.encoders = nn.ModuleList(nn.GRU(width, width // 2, bidirectional=True) for _ in range(layers))
+        self.decoders = nn.ModuleList(nn.GRU(width, width) for _ in range(layers))
+        self.attentions = nn.ModuleList(Attention(width) for _ in range(layers))
+        self.after_encoders, self.after_decoders, self.after_attentions = (
+            nn.ModuleList(Residual(width) for _ in range(layers)) for _ in range(3)
+        )
 
     def embed(self, ids):
-        return self.dropout(self.embedding(ids) * self.scale)
+        return functional.dropout(self.embedding(ids) * self.embedding.embedding_dim**0.5, 0.2, self.training)
 
     def encode(self, source, lengths):
         x = self.embed(source)
-        states = self.norm(x + run_lstm(self.encoder, x, lengths, self.layout))
-        return [attention.prepare(states, lengths) for attention in self.attentions]
+        for layer, residual in zip(self.encoders, self.after_encoders, strict=True):
+            x = residual(x, run_layer(layer, x, lengths, self.layout))
+        return [attention.prepare(x, lengths) for attention in self.attentions]
 
-    def teacher_forced(self, source, lengths, target):
-        memories, x = (
-            self.encode(source, lengths),
-            self.embed(functional.pad(target[:-1], (0, 0, 1, 0), value=START)),
-        )
-        for lstm, attention, memory in zip(self.decoders, self.attentions, memories, strict=True):
-            x = attention(x + lstm(x)[0], memory)
+    def decoder(self, previous, memories, run):
+        x = self.embed(self.outputs[previous])
+        for depth, memory in enumerate(memories):
+            x = self.after_decoders[depth](x, run(depth, x))
+            x = self.after_attentions[depth](x, self.attentions[depth](x, memory))
         return x
 
-    def loss(self, source, lengths, target):
-        real = target != PADDING
-        logits = functional.linear(self.teacher_forced(source, lengths, target)[real], self.embedding.weight)
+    def loss(self, source, source_lengths, target, lengths):
+        memories, real = self.encode(source, source_lengths), within(lengths)
+        previous = functional.pad(target[:-1], (0, 0, 1, 0))
+        states = self.decoder(previous, memories, lambda depth, x: self.decoders[depth](x)[0])
+        logits = functional.linear(states[real], self.embedding(self.outputs))
         return functional.cross_entropy(logits, target[real], label_smoothing=0.1)
 
     @torch.inference_mode()
-    def greedy(self, source, lengths, steps):
-        """`steps` ids for each source."""
-        memories, tokens = self.encode(source, lengths), [torch.full_like(lengths, START)]
-        states = [[torch.zeros(len(lengths), lstm.hidden_size)] * 2 for lstm in self.decoders]
-        for _ in range(steps):
-            x = self.embed(tokens[-1])
-            for depth, lstm in enumerate(self.decoders):
-                states[depth] = torch.lstm_cell(x, states[depth], *lstm.all_weights[0])
-                x = self.attentions[depth]((x + states[depth][0])[None], memories[depth])[0]
-            # NumPy's argmax is vectorised, and PyTorch's is not.
-            tokens.append(torch.from_numpy(functional.linear(x, self.embedding.weight).numpy().argmax(1)))
-        return torch.stack(tokens[1:], 1).tolist()
+    def search(self, source, lengths, limits, beam):
+        """Each source's best places, by the rules of `recurra.layers.decode`. Tensors are [beam, rows, ...]."""
+        memories, table = self.encode(source, lengths), self.embedding(self.outputs)
+        rows, answers = torch.arange(len(lengths)), {}
+        history = torch.zeros(beam, len(rows), 1, dtype=torch.long)
+        scores = torch.zeros(beam, len(rows)).index_fill(0, torch.arange(1, beam), -math.inf)
+        live = scores == 0
+        states = torch.zeros(len(self.decoders), beam, len(rows), table.shape[1])
+        only_itself = torch.tensor([0.0] + [-math.inf] * (beam - 1))
+
+        def run(depth, x):
+            weights = self.decoders[depth].all_weights[0]
+            states[depth] = torch.gru_cell(x.flatten(0, 1), states[depth].flatten(0, 1), *weights).view_as(x)
+            return states[depth]
+
+        while len(rows):
+            logits = functional.linear(self.decoder(history[..., -1], memories, run), table).log_softmax(-1)
+            chosen, tokens = logits.topk(beam) if beam > 1 else _largest(logits)
+            scores = scores[..., None] + torch.where(live[..., None], chosen, only_itself)
+            tokens = tokens * live[..., None]
+            if beam > 1:
+                ranks = torch.where(live[..., None], scores, scores + 1e30)
+                best = ranks.transpose(0, 1).flatten(1).topk(beam).indices.T
+                origin = best // beam, torch.arange(len(rows))
+                scores, tokens = (x[(*origin, best % beam)][..., None] for x in (scores, tokens))
+                history, states = history[origin], states[(slice(None), *origin)]
+            scores, history = scores[..., 0], torch.cat([history, tokens], -1)
+            live = (tokens[..., 0] != 0) & (history.shape[-1] <= limits)
+            ended = ~live.any(0)
+            if ended.any():
+                steps = ((history[:, ended] != 0).sum(-1) + 1).minimum(limits[ended])
+                winners = history[(scores[:, ended] / steps).argmax(0), ended.nonzero()[:, 0]]
+                answers.update(zip(rows[ended].tolist(), winners.tolist(), strict=True))
+                kept = (~ended).nonzero()[:, 0]
+                rows, limits, states = rows[kept], limits[kept], states[:, :, kept]
+                history, scores, live = history[:, kept], scores[:, kept], live[:, kept]
+                memories = [[part[kept] for part in memory] for memory in memories]
+        return [[place for place in answers[row] if place] for row in range(len(lengths))]
+
+
+def _largest(logits):
+    """NumPy's argmax is vectorised, and PyTorch's is not."""
+    places = torch.from_numpy(logits.numpy().argmax(-1))[..., None]
+    return logits.gather(-1, places), places

@@ -1,158 +1,151 @@
-"""Training and decoding speed of `recurra translate` on Multi30k en->de, against a PyTorch recipe.
+"""Training and decoding speed of `recurra translate` on Multi30k, against the same network in PyTorch.
 
-python benchmarks/translate_speed.py --model DIR        (an export trained on it with default settings)
+python benchmarks/translate_speed.py --model DIR        (trained on it with default settings)
 
-Needs torch. Decoding is timed on the test set, from strings in memory to strings.
+PyTorch decodes with that model's weights, so both do the same search and must find the same translations. We go from
+strings to strings, and it goes from ready-made ids to ids, at the quickest of three batch sizes.
 """
 
 import argparse
-import functools
-import io
-import itertools
-import random
-import time
+import tempfile
+from functools import partial
 from pathlib import Path
 
-import sentencepiece
-from harness import DATA, in_own_process, median_seconds, print_table
+import numpy as np
+from app_steps import listed, prepared, time_steps
+from harness import DATA, TORCH_SETTINGS, in_own_process, median_seconds, print_table
 
-from recurra.apps.formats import read_pairs
-
-VOCABULARY, EPOCHS, BATCH_TOKENS = 6000, 10, 1000
-TIMED_BATCHES = 16
 DECODING_BATCH_TOKENS = (1000, 2000, 4000)  # of the source
-NOTES = f"""\
-Recurra: the export's own run, whose seconds include compiling and scoring on dev.
-PyTorch: {TIMED_BATCHES} ready-made batches across all lengths, after warm-up. Its seconds are an estimate:
-{EPOCHS} epochs at that rate. It decodes untrained and would never stop, so each length-sorted batch gets
-exactly the steps that its longest reference needs, at the quickest of three batch sizes."""
+BEAMS = {"greedy": 1, "beam of 4": 4}
+LEAST_AGREEMENT = 0.95  # we split a line of several sentences, and rounding turns a few near ties
 
 
-def recurra_rates(path, sources):
-    from recurra.apps import translate
-
-    model = translate.load(path)
-    seconds = [median_seconds(functools.partial(model.predict, sources, greedy=g), 2) for g in (True, False)]
-    return model.export.metadata["training"], *(len(sources) / each for each in seconds)
+def sizes_of(model):
+    return [len(model.subwords), *(model.config[name] for name in ("outputs", "units", "layers"))]
 
 
-class Peer:
-    """The PyTorch recipe's joint BPE vocabulary, batches and decoding."""
+def recurra_step(source, target):
+    from recurra.apps.translate.preparation import prepare
 
-    def __init__(self, train):
-        import torch_peers
-
-        self.peers, proto = torch_peers, io.BytesIO()
-        sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=itertools.chain(*train),
-            model_writer=proto,
-            model_type="bpe",
-            vocab_size=VOCABULARY,
-            character_coverage=1.0,
-            pad_id=torch_peers.PADDING,
-            unk_id=torch_peers.UNKNOWN,
-            bos_id=torch_peers.START,
-            eos_id=torch_peers.END,
-        )
-        self.pieces = sentencepiece.SentencePieceProcessor(model_proto=proto.getvalue())
-        self.sources, self.targets = map(self.encode, zip(*train, strict=True))
-
-    def encode(self, texts):
-        return self.pieces.encode(list(texts), add_eos=True)
-
-    def epoch(self):
-        """Batches of indices, by target length and then source length, with ties broken at random."""
-        ties = [len(source) + random.random() for source in self.sources]
-        return self.peers.length_batches(list(map(len, self.targets)), BATCH_TOKENS, ties)
-
-    def batch(self, indices):
-        source, target = (
-            self.peers.padded([side[i] for i in indices]) for side in (self.sources, self.targets)
-        )
-        return *source, target[0]
-
-    def translate(self, model, texts, limits, batch_tokens):
-        """Each batch runs for as many steps as the largest of its `limits`."""
-        sources, translations = self.encode(texts), [None] * len(texts)
-        for indices in self.peers.length_batches(list(map(len, sources)), batch_tokens):
-            steps = max(limits[i] for i in indices)
-            rows = model.eval().greedy(*self.peers.padded([sources[i] for i in indices]), steps)
-            for i, row in zip(indices, rows, strict=True):
-                translations[i] = self.pieces.decode(list(itertools.takewhile(self.peers.END.__ne__, row)))
-        return translations
+    columns = {"source_column": None, "target_column": None}
+    with prepared(prepare, (source, target), (None, None), columns, None) as (task, run):
+        seconds, batches, weights = time_steps(task, run)
+    return seconds, listed(batches), weights, sizes_of(task.model)
 
 
-def torch_rates(train, sources, references):
-    """The quickest layout, and its pairs a second in training and sentences a second in decoding."""
-    import torch_peers as peers
-
-    random.seed(0)
-    peer = Peer(train)
-    chosen = peers.spread(peer.epoch(), TIMED_BATCHES)
-    batches = list(map(peer.batch, chosen))
-    models = {layout: peers.Translator(VOCABULARY, layout) for layout in peers.LAYOUTS}
-    seconds = {layout: peers.training_seconds(model, batches) for layout, model in models.items()}
-    layout, limits = min(seconds, key=seconds.get), list(map(len, peer.encode(references)))
-    decoding = min(
-        median_seconds(functools.partial(peer.translate, models[layout], sources, limits, tokens))
-        for tokens in DECODING_BATCH_TOKENS
-    )
-    return layout, sum(map(len, chosen)) / seconds[layout], len(sources) / decoding
-
-
-def torch_full_run(train, sources, references, layout):
-    """The seconds of the whole recipe's training, and its greedy BLEU."""
-    import sacrebleu
+def torch_steps(batches, weights, sizes):
     import torch
     import torch_peers as peers
 
-    random.seed(0)
-    peer, model = Peer(train), peers.Translator(VOCABULARY, layout)
-    trainer, start = peers.Trainer(model), time.perf_counter()
-    epochs = (peer.epoch() for _ in range(EPOCHS))
-    steps = [indices for epoch in epochs for indices in random.sample(epoch, len(epoch))]
-    schedule = torch.optim.lr_scheduler.OneCycleLR(trainer.adamw, 3e-3, total_steps=len(steps))
-    for indices in steps:
-        trainer.step(peer.batch(indices))
-        schedule.step()
-    seconds = time.perf_counter() - start
-    limits = [2 * len(ids) + 10 for ids in peer.encode(sources)]
-    translations = peer.translate(model, sources, limits, max(DECODING_BATCH_TOKENS))
-    return seconds, sacrebleu.corpus_bleu(translations, [references]).score
+    batches = [[torch.tensor(part).t().contiguous() for part in batch] for batch in batches]
+    return peers.training_seconds(partial(peers.Translator, *sizes), batches, weights, ["fused"])
+
+
+def recurra_decoding(path, sources):
+    from recurra.apps import translate
+
+    model = translate.load(path)
+    runs = [partial(model.predict, sources, greedy=beam == 1) for beam in BEAMS.values()]
+    return [(median_seconds(run, 2), [answer["translation"] for answer in run()]) for run in runs]
+
+
+def as_torch_weights(model):
+    def gru(cell, suffix=""):
+        def reordered(weight):
+            update, reset, candidate = np.split(weight, 3, axis=-1)
+            return np.concatenate([reset, update, candidate], axis=-1).T
+
+        kernel, recurrent_kernel, biases = cell.get_weights()
+        names = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+        parts = zip(names, (kernel, recurrent_kernel, *biases), strict=True)
+        return {f"{name}_l0{suffix}": reordered(weight) for name, weight in parts}
+
+    modules = {"embedding": {"weight": model.embedding.table.numpy()}}
+    for depth, attention in enumerate(model.attentions):
+        encoder = model.encoders[depth].layer
+        modules[f"encoders.{depth}"] = gru(encoder.forward_layer.cell) | gru(
+            encoder.backward_layer.cell, "_reverse"
+        )
+        modules[f"decoders.{depth}"] = gru(model.decoders[depth].layer.cell)
+        for name in ("query", "output"):
+            kernel, bias = getattr(attention, f"{name}_dense").get_weights()
+            modules[f"attentions.{depth}.{name}"] = {"weight": kernel.T, "bias": bias}
+        memory = np.concatenate(
+            [*attention.key_dense.get_weights(), *attention.value_dense.get_weights()], axis=1
+        )
+        modules[f"attentions.{depth}.memory"] = {"weight": memory.T}
+        for name in ("after_encoders", "after_decoders", "after_attentions"):
+            residual = getattr(model, name)[depth]
+            modules[f"{name}.{depth}"] = {"weight": residual.scale.numpy(), "bias": residual.shift.numpy()}
+    return {f"{module}.{name}": weight for module, own in modules.items() for name, weight in own.items()}
+
+
+def torch_decoding(weights_file, sizes, sources, limits):
+    import torch
+    import torch_peers as peers
+
+    model = peers.Translator(*sizes, "packed").eval()  # padded would change the answers
+    model.load_state_dict({name: torch.tensor(weight) for name, weight in np.load(weights_file).items()})
+
+    def translate(beam, batch_tokens):
+        answers = {}
+        for rows in peers.length_batches(list(map(len, sources)), batch_tokens):
+            batch = peers.padded(
+                [i for row in rows for i in sources[row]], [len(sources[row]) for row in rows]
+            )
+            answers.update(zip(rows, model.search(*batch, torch.tensor(limits)[rows], beam), strict=True))
+        return [answers[row] for row in range(len(sources))]
+
+    return [
+        (
+            min(median_seconds(partial(translate, beam, tokens)) for tokens in DECODING_BATCH_TOKENS),
+            translate(beam, DECODING_BATCH_TOKENS[0]),
+        )
+        for beam in BEAMS.values()
+    ]
+
+
+def decoding_rows(path, sources):
+    from recurra.apps.modelling.batching import padded
+    from recurra.apps.text import PADDING
+    from recurra.apps.training.earlier import load_earlier
+    from recurra.apps.translate.model import TranslationModel
+
+    model = load_earlier(path, TranslationModel).model
+    ids = model.subwords.encode_all(sources)
+    limits = [int(len(row) * 2 * model.config["length_ratio"]) + 10 for row in ids]
+    ours = in_own_process(recurra_decoding, path, sources)
+    with tempfile.TemporaryDirectory() as folder:
+        file = str(Path(folder, "weights.npz"))
+        np.savez(file, **as_torch_weights(model))
+        closed = [[*row.tolist(), PADDING] for row in ids]
+        theirs = in_own_process(
+            torch_decoding, file, sizes_of(model), closed, limits, environment=TORCH_SETTINGS
+        )
+    outputs = np.array(model.config["outputs"], "int32")
+    for name, (seconds, texts), (peer_seconds, places) in zip(BEAMS, ours, theirs, strict=True):
+        peer_texts = model.subwords.decode(padded([outputs[row] for row in places])[0]).numpy()
+        agreement = np.mean([text == peer.decode() for text, peer in zip(texts, peer_texts, strict=True)])
+        assert agreement >= LEAST_AGREEMENT, f"Only {agreement:.0%} of the translations are the same."
+        yield f"{name}, sentences/s ({agreement:.1%} alike)", len(sources), seconds, peer_seconds
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", required=True)
     parser.add_argument("--data", type=Path, default=DATA)
-    parser.add_argument(
-        "--full", action="store_true", help="also train the PyTorch recipe in full, and score it"
-    )
     arguments = parser.parse_args()
-    train, test = (
-        list(read_pairs(*(arguments.data / "multi30k" / f"{split}.{side}" for side in ("en", "de"))))
-        for split in ("train", "test")
+    folder = arguments.data / "multi30k"
+    ours, batches, weights, sizes = in_own_process(
+        recurra_step, str(folder / "train.en"), str(folder / "train.de")
     )
-    sources, references = zip(*test, strict=True)
-
-    training, greedy, beam = in_own_process(recurra_rates, arguments.model, sources)
-    layout, pairs, decoding = in_own_process(torch_rates, train, sources, references)
-    ours, estimate = training["examples_per_second"], EPOCHS * len(train) / pairs
-    seconds = training["seconds"]
-    rows = [
-        ("training, pairs/s", ours, pairs, ours / pairs),
-        ("training, seconds (PyTorch's: an estimate)", seconds, estimate, estimate / seconds),
-        ("greedy, sentences/s", greedy, decoding, greedy / decoding),
-        ("beam against PyTorch's greedy, sentences/s", beam, decoding, beam / decoding),
-    ]
+    peers = in_own_process(torch_steps, batches, weights, sizes, environment=TORCH_SETTINGS)
+    rows = [("training, pairs/s", sum(len(batch[0]) for batch in batches), ours, min(peers.values()))]
+    rows += decoding_rows(arguments.model, (folder / "test.en").read_text("utf-8").splitlines())
     print_table(
-        ["", "Recurra", f"PyTorch ({layout})", "Recurra's speed-up"],
-        [[name, f"{a:,.0f}", f"{b:,.0f}", f"{ratio:.2f}x"] for name, a, b, ratio in rows],
+        [f"{weights:,} weights", "Recurra", "PyTorch", "speed-up"],
+        [[name, f"{count / a:,.0f}", f"{count / b:,.0f}", f"{b / a:.2f}x"] for name, count, a, b in rows],
     )
-    print(NOTES)
-    if arguments.full:
-        seconds, bleu = in_own_process(torch_full_run, train, sources, references, layout)
-        print(f"\nPyTorch, trained for {EPOCHS} epochs: {seconds:,.0f} s, greedy test BLEU {bleu:.1f}.")
 
 
 if __name__ == "__main__":

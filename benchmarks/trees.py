@@ -13,12 +13,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from harness import DATA, in_own_process, median_seconds, print_table
+from harness import DATA, TORCH_SETTINGS, in_own_process, median_seconds, print_table
 
 WIDTH, CLASSES, BATCHES = 300, 5, 20
 SHAPES = [(32, 150), (64, 150), (32, 300), (64, 300)]  # trees in a batch, units
 Batch = tuple[np.ndarray, np.ndarray, np.ndarray]  # parents, labels and mask, each [trees, nodes]
-Trainer = tuple[Callable[[Batch], tuple[Any, ...]], Callable[..., Any]]  # prepares a batch; takes a step
+# What prepares a batch, what takes a step, and the size of the matrices in use.
+Trainer = tuple[Callable[[Batch], tuple[Any, ...]], Callable[..., Any], int]
 
 
 def recurra_trainer(units: int) -> Trainer:
@@ -44,7 +45,9 @@ def recurra_trainer(units: int) -> Trainer:
             )
         return tape.gradient(loss, [vectors, *tree.trainable_weights, *head.trainable_weights])
 
-    return prepare, step
+    tree.build([(None, None, WIDTH), (None, None)])
+    unused = WIDTH * units  # a leaf has no forget gate
+    return prepare, step, tree.kernel.numpy().size - unused + tree.recurrent_kernel.numpy().size
 
 
 def torch_trainer(units: int) -> Trainer:
@@ -92,17 +95,17 @@ def torch_trainer(units: int) -> Trainer:
         loss = torch.nn.functional.cross_entropy(head(torch.cat(outputs)), labels, reduction="sum")
         return torch.autograd.grad(loss, [vectors, *weights])
 
-    return prepare, step
+    return prepare, step, leaf.weight.numel() + inner.weight.numel()
 
 
-def milliseconds(library: str, data: list[list[Any]]) -> list[float]:
-    """The mean time of a step, for each of `SHAPES`."""
+def milliseconds(library: str, data: list[list[Any]]) -> list[tuple[float, int]]:
+    """The mean time of a step and the model's size, for each of `SHAPES`."""
     times = []
     for (_, units), listed in zip(SHAPES, data, strict=True):
-        prepare, step = {"recurra": recurra_trainer, "torch": torch_trainer}[library](units)
+        prepare, step, size = {"recurra": recurra_trainer, "torch": torch_trainer}[library](units)
         batches = [prepare((np.int32(p), np.int32(y), np.bool_(mask))) for p, y, mask in listed]
         seconds = median_seconds(partial(run_all, step, batches), least=5)
-        times.append(1000 * seconds / len(batches))
+        times.append((1000 * seconds / len(batches), size))
     return times
 
 
@@ -127,9 +130,13 @@ def main() -> None:
     data = [
         read_batches(path, size) for size, _ in SHAPES
     ]  # here, so that PyTorch's process loads no TensorFlow
-    times = zip(
-        SHAPES, *(in_own_process(milliseconds, name, data) for name in ("recurra", "torch")), strict=True
-    )
+    # Both get the allocator settings that suit PyTorch best.
+    runs = [
+        in_own_process(milliseconds, name, data, environment=TORCH_SETTINGS) for name in ("recurra", "torch")
+    ]
+    (our_times, our_sizes), (torch_times, torch_sizes) = (zip(*run, strict=True) for run in runs)
+    assert our_sizes == torch_sizes
+    times = zip(SHAPES, our_times, torch_times, strict=True)
     print_table(
         ["trees", "units", "Recurra, ms", "PyTorch, ms", "speed-up"],
         [[*shape, f"{ours:.1f}", f"{theirs:.1f}", f"{theirs / ours:.2f}x"] for shape, ours, theirs in times],

@@ -130,7 +130,7 @@ class Recurrent(keras.layers.Layer):
         state = None if given is None else self._checked(given, rows)
         has_dropout = training and cell.recurrent_dropout
         if state is None and (has_dropout or type(cell).get_initial_state is not Cell.get_initial_state):
-            state = self._checked(cell.get_initial_state(ops.shape(rows)[0]), rows)
+            state = list(cell.get_initial_state(ops.shape(rows)[0]))
         if state is not None and has_dropout:
             state.append(self._dropout_mask((ops.shape(rows)[0], cell.units), cell.recurrent_dropout))
             step = self._step_with_dropout

@@ -4,7 +4,6 @@ It learns rare words from two examples, which a recurrent model cannot, and the 
 """
 
 import itertools
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -12,8 +11,6 @@ import keras
 import numpy as np
 import scipy.sparse
 import tensorflow as tf
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.svm import LinearSVC
 
 from recurra.apps.modelling.lexicon import Lexicon, commonest, hashed
 from recurra.apps.text import Normalised, words
@@ -25,7 +22,6 @@ MOST_FEATURES = 400_000
 LONGEST_FOR_CHARACTERS = 300  # mean characters in a text; longer texts have words enough
 # The SVM's cost of an error. N-grams of one text let it fit that text alone, which regularises the others.
 ERROR_COST, ERROR_COST_WITH_RARE = 0.4, 1.0
-TOLERANCE = 0.05
 _BITS = 32
 # One for each character of the longest n-gram; the shortest has two. A saved model's keys depend on them.
 _MULTIPLIERS = (
@@ -142,21 +138,8 @@ class NgramModel(keras.layers.Layer):
             blocks.append(scipy.sparse.csr_array((values, (rows.astype("i"), ids.astype("i"))), shape))
         return scipy.sparse.vstack(blocks)
 
-    def fit(self, matrix: scipy.sparse.csr_array, targets: np.ndarray) -> None:
-        """A support vector machine for each column of the boolean `targets` [texts, classes]."""
-        kernel, bias = np.zeros(self.kernel.shape, "float32"), np.where(targets[0], 1.0, -1.0)
-        matrix = matrix.astype("float64")
-        labels = np.flatnonzero(targets.any(axis=0) & ~targets.all(axis=0))
-        if len(labels) > 2 and (targets.sum(axis=1) == 1).all():
-            problems = [(labels, targets.argmax(axis=1))]  # one call, because each call copies the matrix
-        else:
-            problems = [(np.array([label]), targets[:, label]) for label in labels]
-        for columns, classes in problems:
-            machine = LinearSVC(C=self.error_cost, dual=True, tol=TOLERANCE, random_state=0)
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                machine.fit(matrix, classes)
-            kernel[:, columns] = machine.coef_.T
-            bias[columns] = machine.intercept_
+    def assign(self, kernel: np.ndarray, bias: np.ndarray) -> None:
+        """Takes machines that were fitted on `matrix`."""
         self.kernel.assign(kernel * self.idf.numpy()[:, None])  # so that `call` only has to add rows up
         self.bias.assign(bias)
 

@@ -1,6 +1,7 @@
 """Training a classifier: scoring, the n-gram model, the export and the report."""
 
 from collections.abc import Sequence
+from concurrent.futures import Future
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import tensorflow as tf
 from recurra.apps.classify.calibration import PRIOR, fit_mix
 from recurra.apps.classify.predictor import Classifier
 from recurra.apps.classify.scores import Scores, answer
+from recurra.apps.classify.svm import Machines, fit_in_background
 from recurra.apps.formats import LabelledText
 from recurra.apps.metrics import ratio
 from recurra.apps.serving.export import Endpoint
@@ -42,6 +44,7 @@ class ClassifyTask:
         self.label_ids = {label: i for i, label in enumerate(model.config["labels"])}
         self.multi_label = model.config["multi_label"]
         self.scored = corpus.dev.sample(MOST_SCORED)
+        self._ngram_fits: list[Future[Machines]] = []
         self._scores = tf.function(
             lambda text: (
                 model.recurrent_scores(text, model.plain(text)),
@@ -66,6 +69,7 @@ class ClassifyTask:
         return scores
 
     def score(self) -> dict[str, float]:
+        self._start_ngram_fits()  # training is under way, and leaves a core idle at times
         logits, targets = self.dev_scores()[0], self.targets([e.labels for e in self.scored])
         if self.multi_label:
             chosen = logits > 0
@@ -73,13 +77,10 @@ class ClassifyTask:
         return {"recurrent_accuracy": targets[np.arange(len(logits)), logits.argmax(axis=1)].mean()}
 
     def finish(self) -> None:
-        ngrams, known = self.model.ngrams, len(self.for_ngrams)
-        examples = self.for_ngrams + self.scored
-        matrix = ngrams.matrix([e.text for e in examples], self.model.plain)
-        targets = self.targets([e.labels for e in examples])
-        ngrams.fit(matrix[:known], targets[:known])
-        scores = self.dev_scores()
-        mix = fit_mix(scores[0], scores[1], targets[known:], self.multi_label) if self.dev else PRIOR
+        self._start_ngram_fits()
+        self.model.ngrams.assign(*self._ngram_fits[0].result())
+        scores, targets = self.dev_scores(), self.targets([e.labels for e in self.scored])
+        mix = fit_mix(scores[0], scores[1], targets, self.multi_label) if self.dev else PRIOR
         self.model.mix.assign(mix)
         # These figures are taken now, while the n-gram model has not seen the dev set.
         self.dev_answers = Scores()
@@ -88,8 +89,18 @@ class ClassifyTask:
             self.dev_answers.add(
                 example, answer(dict(zip(self.label_ids, row, strict=True)), self.multi_label)
             )
-        if self.dev and self.corpus.held_out:
-            ngrams.fit(matrix, targets)
+        self.model.ngrams.assign(*self._ngram_fits[-1].result())
+
+    def _start_ngram_fits(self) -> None:
+        """One on the training texts and, if the dev set was taken from those, one on both."""
+        if self._ngram_fits:
+            return
+        ngrams = self.model.ngrams
+        examples = self.for_ngrams + (self.scored if self.dev and self.corpus.held_out else [])
+        matrix = ngrams.matrix([e.text for e in examples], self.model.plain)
+        targets = self.targets([e.labels for e in examples])
+        counts = sorted({len(self.for_ngrams), len(examples)})
+        self._ngram_fits = [fit_in_background(matrix[:n], targets[:n], ngrams.error_cost) for n in counts]
 
     def endpoints(self) -> dict[str, Endpoint]:
         return {"serving_default": text_endpoint(self.model.call)}

@@ -17,9 +17,9 @@ def scan(job: Job, *, training: bool, unroll: bool = False, siblings: int = 1) -
 
     threads = context.threads(siblings)
     if context.allows_native(training) and not context.is_forward_mode(job.inputs):
-        from recurra.layers.engine.native import sequence_scan
+        from recurra.layers.engine.native.sequences import scan as native
 
-        result = sequence_scan.scan(job, threads, with_derivative=context.is_recording())
+        result = native.scan(job, threads, with_derivative=context.is_recording())
         if result is not None:
             context.forbid_saving()
             return result
@@ -38,9 +38,9 @@ def scan_trees(job: TreeJob, *, training: bool) -> Tensor:
     if context.is_forward_mode(job.inputs):
         return tree_loop.scan(job, own_gradient=False)
     if is_tensorflow_on_cpu() and context.allows_native(training):
-        from recurra.layers.engine.native import tree_scan
+        from recurra.layers.engine.native.trees import scan as native
 
-        outputs = tree_scan.scan(job, context.threads(siblings=1), with_derivative=context.is_recording())
+        outputs = native.scan(job, context.threads(siblings=1), with_derivative=context.is_recording())
         if outputs is not None:
             context.forbid_saving()
             return outputs

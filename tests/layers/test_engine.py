@@ -1,5 +1,9 @@
 """The engine with cells that it has never seen, and its choice of route."""
 
+import copy
+import gc
+import weakref
+
 import keras
 import pytest
 import tensorflow as tf
@@ -9,6 +13,7 @@ from references import assert_close, random_batch, randomised
 from recurra import layers
 from recurra.layers import engine
 from recurra.layers.engine import core_ops, portable
+from recurra.layers.engine.native import compiled
 
 X, MASK = random_batch()
 ROUTES = {
@@ -26,6 +31,13 @@ class Counter(layers.Cell):
 
     def step(self, weights, projected, state):
         return state[0] + 1, [state[0] + 1]
+
+
+class Scaled(layers.Cell):
+    options = {"factor": 1.0}
+
+    def step(self, weights, projected, state):
+        return state[0] + self.factor, [state[0] + self.factor]
 
 
 class FastWeights(layers.Cell):
@@ -121,3 +133,32 @@ def test_setting_a_cells_attribute_takes_effect():
     for beta in (1.0, 3.0):
         layer.cell.beta = beta
         assert_close(layer(X, training=True), keras.layers.RNN(layer.cell, return_sequences=True)(X))
+
+
+def test_an_attribute_that_changes_at_every_call_stops_being_compiled(monkeypatch, caplog):
+    monkeypatch.setattr(compiled, "MOST_CHANGES", 1)
+    layer = layers.Recurrent(Scaled(1))
+    for factor in (1.0, 2.0, 3.0, 4.0):
+        layer.cell.factor = factor
+        assert layer(X).numpy()[0, 0] == factor * X.shape[1]
+    assert len(caplog.messages) == 1 and "keep changing" in caplog.text
+
+
+def test_a_check_inside_a_step_still_runs():
+    class Checked(Scaled):
+        def step(self, weights, projected, state):
+            tf.debugging.assert_less(state[0], 3.0, "too far")
+            return super().step(weights, projected, state)
+
+    with pytest.raises(tf.errors.InvalidArgumentError, match="too far"):
+        layers.Recurrent(Checked(1))(X)
+
+
+def test_a_layer_that_has_run_is_freed_and_can_be_copied():
+    layer = layers.GRU(2)
+    outputs = layer(X)
+    assert_close(copy.deepcopy(layer)(X), outputs)
+    cell = weakref.ref(layer.cell)
+    del layer
+    gc.collect()
+    assert cell() is None

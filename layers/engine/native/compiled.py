@@ -2,7 +2,6 @@
 
 import logging
 import operator
-import weakref
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
@@ -13,28 +12,45 @@ from recurra.layers.engine.native.machine import jit
 
 Ops = TypeVar("Ops")
 DTYPES = (tf.float32, tf.bfloat16)
+MOST_CHANGES = 16  # past this, something changes an attribute at every call, and compiling would never pay
 
 _logger = logging.getLogger("recurra")
-_kept: weakref.WeakKeyDictionary[Any, tuple[list[Any], dict[Hashable, Any]]] = weakref.WeakKeyDictionary()
+
+
+class _Kept:
+    """A trace holds the values of its owner's attributes, so setting one of those starts afresh."""
+
+    def __init__(self) -> None:
+        self.attributes: list[Any] = []
+        self.changes = 0
+        self.ops: dict[Hashable, Any] = {}
+
+    def follow(self, owner: Any) -> None:
+        attributes = list(vars(owner).values())
+        is_same = len(attributes) == len(self.attributes) and all(
+            map(operator.is_, attributes, self.attributes)
+        )
+        if not is_same and self.changes <= MOST_CHANGES:
+            self.attributes = attributes
+            self.changes += 1
+            self.ops = {}
 
 
 def compiled(owner: Any, dtype: tf.DType, key: Hashable, build: Callable[[], Ops]) -> Ops | None:
-    """What `build` gives, or None if the step of `owner` cannot be compiled.
-
-    A trace holds the values of its owner's attributes, so setting one of those starts afresh.
-    """
-    attributes = list(vars(owner).values())
+    """What `build` gives, or None if the step of `owner` cannot be compiled."""
     with jit.compiling:
-        known, ops = _kept.get(owner, ([], {}))
-        if len(known) != len(attributes) or not all(map(operator.is_, known, attributes)):
-            ops = {}
-            _kept[owner] = (attributes, ops)
-        if (dtype, key) not in ops:
+        kept = vars(owner).setdefault(
+            "_compiled_ops", _Kept()
+        )  # past Keras's tracking, and freed with the owner
+        kept.follow(owner)
+        if (dtype, key) not in kept.ops:
             try:
                 if dtype not in DTYPES:
                     raise Unsupported(f"computes in {dtype.name}")
-                ops[dtype, key] = build()
+                if kept.changes > MOST_CHANGES:
+                    raise Unsupported("may read attributes that keep changing")
+                kept.ops[dtype, key] = build()
             except Unsupported as reason:
                 _logger.warning("%s takes a slower route, because its step %s.", type(owner).__name__, reason)
-                ops[dtype, key] = None
-        return ops[dtype, key]
+                kept.ops[dtype, key] = None
+        return kept.ops[dtype, key]

@@ -14,7 +14,8 @@ from references import assert_close, random_batch, random_state, randomised
 
 from recurra import layers
 from recurra.layers.engine import portable, tree_loop
-from recurra.layers.engine.native import sequence_scan, tree_scan
+from recurra.layers.engine.native.sequences import scan as sequence_scan
+from recurra.layers.engine.native.trees import scan as tree_scan
 
 
 def results(scan, layer, x, mask=None, state=None):

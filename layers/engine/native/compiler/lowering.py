@@ -106,8 +106,6 @@ class Lowering:
         """Any of "rows" and "weights"."""
         op = tensor.op
         if op not in self._sources:
-            if op.op_def.is_stateful:
-                raise Unsupported(f"uses the op {op.type}")
             if op.type == "Placeholder":
                 self._sources[op] = frozenset(["rows" if tensor.name in self._values else "weights"])
             elif op.type in SHAPE_OPS and all(source.shape.is_fully_defined() for source in op.inputs):

@@ -76,6 +76,9 @@ class LoweredStep:
             raise Unsupported(f"cannot be traced ({type(error).__name__})") from error
         if self._graph.captures:
             raise Unsupported("reads a variable or a tensor that is not among its arguments")
+        for op in self._graph.get_operations():
+            if op.op_def.is_stateful:  # even one that no result needs, such as a check or a print
+                raise Unsupported(f"uses the op {op.type}")
 
     def _bind(self, bind: Callable[[Tensor, Area], Buffer], tensors: dict[Area, list[Tensor]]) -> None:
         self.buffers |= {area: [bind(tensor, area) for tensor in own] for area, own in tensors.items()}

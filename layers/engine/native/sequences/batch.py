@@ -1,4 +1,4 @@
-"""The ops that take a program over a batch of sequences, forwards and backwards.
+"""What the forward and the backward op share: a batch's sizes, its shards and groups, and where each row lies.
 
 A shard takes its rows a group at a time. A wave is one step of the group's rows that have not ended, and a slot is
 one row's place in one wave. Slots are numbered wave after wave. Inputs and outputs stay where they are.
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from recurra.layers.engine.native.compiler.expressions import Area, Buffer
-from recurra.layers.engine.native.compiler.program import BACKWARD, FORWARD, Program, Stage
+from recurra.layers.engine.native.compiler.program import Program
 from recurra.layers.engine.native.kernel import Areas, Kernel, Scattered
 from recurra.layers.engine.native.machine import vectors
 from recurra.layers.engine.native.machine.code import WORD, Int, Number, parts
@@ -18,7 +18,7 @@ from recurra.layers.engine.native.machine.matmul import Matmul, Rows
 from recurra.layers.engine.native.machine.memory import LINE, Layout
 from recurra.layers.engine.native.machine.threads import in_parallel
 from recurra.layers.engine.native.machine.vectors import FLOAT, Storage
-from recurra.layers.engine.native.op import Call, Input, NativeOp
+from recurra.layers.engine.native.op import Call, Input
 from recurra.layers.engine.native.shards import Shards, work_of
 from recurra.layers.engine.native.weights import PackedWeights, Totals, pack_all
 
@@ -39,28 +39,6 @@ class Settings(NamedTuple):
     return_state: Any  # or the last state's tensors are empty
 
 
-def forward_op(program: Program, dtype: tf.DType) -> NativeOp:
-    """From the settings, inputs, mask, initial state and weights, to what is saved, the outputs and last state."""
-    states = len(program.step.buffers[Area.STATE])
-    op = NativeOp([tf.int64, dtype, tf.bool, *[dtype] * (states + len(program.step.weights))])
-    with op.written() as call:
-        _Forward(call, program, dtype).write(call.inputs[3 : 3 + states], call.inputs[3 + states :])
-    return op
-
-
-def backward_op(program: Program, dtype: tf.DType) -> NativeOp:
-    """From the settings, inputs, mask, what was saved, the results' gradients and the weights.
-
-    To the gradients of the inputs, initial state and weights.
-    """
-    states = len(program.step.buffers[Area.STATE])
-    op = NativeOp([tf.int64, dtype, tf.bool, tf.float32, *[dtype] * (1 + states + len(program.step.weights))])
-    with op.written() as call:
-        saved, d_outputs, *rest = call.inputs[3:]
-        _Backward(call, program, dtype).write(saved, d_outputs, rest[:states], rest[states:])
-    return op
-
-
 class _Workspace(NamedTuple):
     """The addresses of a shard's own memory."""
 
@@ -75,7 +53,7 @@ class _Workspace(NamedTuple):
     output_rows: Any
 
 
-class _Group(NamedTuple):
+class Group(NamedTuple):
     rows: Int  # a table
     size: Int
     waves: Int
@@ -84,9 +62,7 @@ class _Group(NamedTuple):
     kernel: Kernel
 
 
-class _Pass:
-    """What the two directions share: the batch's sizes, its shards and groups, and where each row lies."""
-
+class Batch:
     def __init__(self, call: Call, program: Program, dtype: tf.DType) -> None:
         self.call = call
         self.code = code = call.code
@@ -152,7 +128,7 @@ class _Pass:
 
     def groups(
         self, weights: PackedWeights, saved: Int, output_rows: Number, totals: Totals | None
-    ) -> Iterator[_Group]:
+    ) -> Iterator[Group]:
         code, shards, strides = self.code, self.shards, self.program.strides
         most_rows = code.least(self.batch, GROUP_ROWS)
         most_slots = code.least(shards.most_tokens, most_rows * self.steps)
@@ -189,12 +165,12 @@ class _Pass:
                 rows = shards.rows + (first + start) * WORD
                 own_saved = Rows(saved + first_slot * self.saved_size, self.saved_size)
                 own_count = count * (index + 1) // groups - start
-                group = _Group(rows, own_count, self.lengths[rows[0]], own_saved, work, kernel)
+                group = Group(rows, own_count, self.lengths[rows[0]], own_saved, work, kernel)
                 self._count_waves(group)
                 yield group
                 first_slot.add(work.starts[group.waves])
 
-    def _count_waves(self, group: _Group) -> None:
+    def _count_waves(self, group: Group) -> None:
         code, starts = self.code, group.work.starts
         starts[0] = 0
         running = code.variable(group.size)
@@ -215,7 +191,7 @@ class _Pass:
                 is_live.set((self.mask.address + place).byte())
             yield place, is_live
 
-    def carried(self, group: _Group, wave: Number) -> Rows:
+    def carried(self, group: Group, wave: Number) -> Rows:
         """The state before a wave, or its gradient."""
         stride = self.program.strides[Area.STATE] * FLOAT
         return Rows(group.work.carried + wave % 2 * (GROUP_ROWS * stride), stride)
@@ -239,7 +215,7 @@ class _Pass:
         for buffer, address in zip(self.program.step.buffers[Area.STATE], tensors, strict=True):
             yield buffer, address + row * (buffer.width * self.storage.size), carried + buffer.offset * FLOAT
 
-    def areas(self, group: _Group, slot: Int, block_start: Int, d_inputs: Number = 0) -> Areas:
+    def areas(self, group: Group, slot: Int, block_start: Int, d_inputs: Number = 0) -> Areas:
         """The rows from `slot` on, in a block that starts at `block_start`."""
         work, strides = group.work, self.program.strides
         places = work.places + slot * WORD
@@ -254,150 +230,3 @@ class _Pass:
             Area.BLOCK: Rows(work.block + (slot - block_start) * block_stride, block_stride),
             Area.STEP: Rows(work.step, strides[Area.STEP] * FLOAT),
         }
-
-
-class _Forward(_Pass):
-    def write(self, initial_state: Sequence[Input], weights: Sequence[Input]) -> None:
-        code, settings = self.code, self.settings
-        initial = self.state_inputs(initial_state, settings.has_initial_state)
-        packed = PackedWeights(self.call, self.program, FORWARD, weights, self.matmul)
-        # A matmul may read a whole vector at the end of the last row.
-        saved = self.call.output(tf.float32, [(self.shards.tokens * self.saved_size + LINE) // FLOAT])
-        self.outputs = Rows(
-            self.sequence_output(self.program.width(Area.OUTPUT), settings.all_outputs), self.output_size
-        )
-        last = self.state_outputs(settings.return_state)
-        for group in self.groups(packed, saved, 0, None):
-            for index in code.range(group.size):
-                self._place_row(group, index)
-                self.read_state(
-                    initial, settings.has_initial_state, group.rows[index], self.carried(group, 0).row(index)
-                )
-            self._run(group)
-            for index in code.range(group.size):
-                row = group.rows[index]
-                self._fill_masked(row)
-                self.write_state(
-                    last, settings.return_state, row, self.carried(group, self.lengths[row]).row(index)
-                )
-
-    def _place_row(self, group: _Group, index: Int) -> None:
-        code, work, row = self.code, group.work, group.rows[index]
-        wave = code.variable(0)
-        for place, is_live in self.places_of(row, self.settings.reverse):
-            with code.when(is_live):
-                slot = work.starts[wave] + index
-                work.places[slot] = place
-                work.targets[slot] = self.outputs.row(code.choose(self.settings.all_outputs, place, row))
-                wave.add(1)
-
-    def _run(self, group: _Group) -> None:
-        code, starts = self.code, group.work.starts
-        done = code.variable(0)
-        with code.as_long_as(lambda: done < group.waves):
-            first = done.now()
-            start = starts[first]
-            with code.as_long_as(lambda: (done < group.waves) & (starts[done] - start < BLOCK_SLOTS)):
-                done.add(1)
-            group.kernel.run(Stage.PROJECT, self.areas(group, start, start), starts[done] - start)
-            for wave in code.range(first, done):
-                state = {Area.STATE: self.carried(group, wave), Area.NEXT: self.carried(group, wave + 1)}
-                areas = {**self.areas(group, starts[wave], start), **state}
-                group.kernel.run(Stage.ADVANCE, areas, starts[wave + 1] - starts[wave])
-
-    def _fill_masked(self, row: Int) -> None:
-        code, settings = self.code, self.settings
-        with code.when((1 - settings.all_outputs) & self.lengths[row].equals(0)):
-            code.clear(self.outputs.row(row), self.output_size)
-        with code.when(settings.all_outputs & self.is_padded):
-            latest = code.variable(0)
-            for place, is_live in self.places_of(row, settings.reverse):
-                output = self.outputs.row(place)
-                with code.either(is_live) as (live, masked):
-                    with live:
-                        latest.set(output * settings.repeats)
-                    with masked, code.either(latest) as (repeating, zero):
-                        with repeating:
-                            code.call("memcpy", output, latest, self.output_size)
-                        with zero:
-                            code.clear(output, self.output_size)
-
-
-class _Backward(_Pass):
-    def write(
-        self, saved: Input, d_outputs: Input, d_last_state: Sequence[Input], weights: Sequence[Input]
-    ) -> None:
-        call, code, settings = self.call, self.code, self.settings
-        call.require_size(saved, self.shards.tokens * self.saved_size + LINE, "saved values")
-        output_count = code.choose(settings.all_outputs, self.places, self.batch)
-        call.require_size(d_outputs, output_count * self.output_size, "the outputs' gradient")
-        self.d_outputs = Rows(d_outputs.address, self.output_size)
-        d_last = self.state_inputs(d_last_state, settings.return_state)
-        packed = PackedWeights(call, self.program, BACKWARD, weights, self.matmul)
-        self.d_inputs = Rows(self.sequence_output(self.program.width(Area.INPUT), True), self.input_size)
-        d_initial = self.state_outputs(settings.has_initial_state)
-        totals = Totals(call, self.program, self.shards.count, self.dtype)
-
-        # A row of zeros, and one for each output that masked steps repeat.
-        output_rows = 1 + settings.repeats * (self.places - self.shards.tokens)
-        for group in self.groups(packed, saved.address, output_rows, totals):
-            code.clear(group.work.output_rows, self.output_size)
-            sums = code.variable(group.work.output_rows + self.output_size)
-            for index in code.range(group.size):
-                row = group.rows[index]
-                self._place_row(group, index, sums)
-                self.read_state(
-                    d_last, settings.return_state, row, self.carried(group, self.lengths[row]).row(index)
-                )
-            self._run(group)
-            for index in code.range(group.size):
-                first = self.carried(group, 0).row(index)
-                self.write_state(d_initial, settings.has_initial_state, group.rows[index], first)
-        for task in in_parallel(code, self.shards.count):
-            totals.add_up(task)
-
-    def _place_row(self, group: _Group, index: Int, sums: Any) -> None:
-        """Goes from the row's end. The gradients of an output's repeats are summed, in float32, on the way."""
-        code, settings, work, row = self.code, self.settings, group.work, group.rows[index]
-        width = self.program.width(Area.OUTPUT)
-        total = work.repeats
-        wave = code.variable(self.lengths[row])
-        is_summing = code.variable(False)
-        for place, is_live in self.places_of(row, 1 - settings.reverse):
-            with code.when(is_live.equals(0)):
-                code.clear(self.d_inputs.row(place), self.input_size)
-                with code.when(settings.repeats > is_summing):
-                    code.clear(total, width * FLOAT)
-                    is_summing.set(True)
-            with code.when(is_summing):
-                vectors.copy_row(code, width, self.d_outputs.row(place), total, self.storage, adding=True)
-            with code.when(is_live):
-                if_only_last = code.choose(
-                    wave.equals(self.lengths[row]), self.d_outputs.row(row), work.output_rows
-                )
-                wave.add(-1)
-                slot = work.starts[wave] + index
-                work.places[slot] = place
-                work.targets[slot] = code.choose(
-                    settings.all_outputs, self.d_outputs.row(place), if_only_last
-                )
-                with code.when(is_summing):
-                    vectors.copy_row(code, width, total, sums, target_storage=self.storage)
-                    work.targets[slot] = sums
-                    sums.add(self.output_size)
-                    is_summing.set(False)
-
-    def _run(self, group: _Group) -> None:
-        code, starts = self.code, group.work.starts
-        first = code.variable(group.waves)
-        with code.as_long_as(lambda: first > 0):
-            stop = first.now()
-            with code.as_long_as(lambda: (first > 0) & (starts[stop] - starts[first] < BLOCK_SLOTS)):
-                first.add(-1)
-            start = starts[first]
-            for wave in code.range_down(first.now(), stop):
-                state = {Area.D_STATE: self.carried(group, wave), Area.D_NEXT: self.carried(group, wave + 1)}
-                areas = {**self.areas(group, starts[wave], start, self.d_inputs.address), **state}
-                group.kernel.run(Stage.RETREAT, areas, starts[wave + 1] - starts[wave])
-            block = self.areas(group, start, start, self.d_inputs.address)
-            group.kernel.run(Stage.SETTLE, block, starts[stop] - start)

@@ -14,7 +14,9 @@ from recurra.layers.engine.native.compiler.step import LoweredStep, StepSpec
 from recurra.layers.engine.native.gradients import Tensors, shaped, with_gradient
 from recurra.layers.engine.native.machine.threads import hire
 from recurra.layers.engine.native.op import absent, integers
-from recurra.layers.engine.native.sequences import Settings, backward_op, forward_op
+from recurra.layers.engine.native.sequences.backward import backward_op
+from recurra.layers.engine.native.sequences.batch import Settings
+from recurra.layers.engine.native.sequences.forward import forward_op
 from recurra.layers.engine.primitives import pull_back
 from recurra.layers.typing import State, Tensor, Weights
 
@@ -25,6 +27,8 @@ class _Ops:
             return job.step(weights, job.project(weights, inputs), state)
 
         dtype = job.inputs.dtype
+        if any(part.dtype != dtype for part in job.initial_state or []):
+            raise Unsupported("has a state of another type than its inputs")
         spec = StepSpec(step, job.inputs.shape[-1], job.state_shapes)
         self.step = LoweredStep(spec, job.weights, dtype, with_derivative)
         if self.step.result_shapes != [(job.output_size,), *self.step.state_shapes]:

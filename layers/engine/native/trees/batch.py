@@ -1,10 +1,9 @@
-"""The ops that take a recursive layer's programs over a batch of trees, forwards and backwards.
+"""What the forward and the backward op share: a batch of trees, its shards, and where each node lies.
 
 A shard takes whole trees. Each of its leaves, inner nodes and edges has a rank, in that order and then by height,
 and a row of that rank in one table of states. A wave is all of one kind at one height.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,17 +11,16 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from recurra.layers.engine.native.compiler.expressions import Area
-from recurra.layers.engine.native.compiler.program import BACKWARD, FORWARD, Program, Stage
-from recurra.layers.engine.native.forest import PADDING, Forest
+from recurra.layers.engine.native.compiler.program import Program, Stage
 from recurra.layers.engine.native.kernel import Areas, Kernel, Scattered
-from recurra.layers.engine.native.machine import vectors
 from recurra.layers.engine.native.machine.code import WORD, Int, Number
 from recurra.layers.engine.native.machine.matmul import Matmul, Rows
 from recurra.layers.engine.native.machine.memory import LINE, Layout
 from recurra.layers.engine.native.machine.threads import in_parallel
 from recurra.layers.engine.native.machine.vectors import FLOAT, Storage
-from recurra.layers.engine.native.op import Call, Input, NativeOp
+from recurra.layers.engine.native.op import Call, Input
 from recurra.layers.engine.native.shards import Shards, work_of
+from recurra.layers.engine.native.trees.forest import Forest
 from recurra.layers.engine.native.weights import PackedWeights, Totals, pack_all
 
 BLOCK_RANKS = 120
@@ -36,23 +34,7 @@ class Settings(NamedTuple):
     all_outputs: Any
 
 
-def forward_op(programs: Sequence[Program], dtype: tf.DType) -> NativeOp:
-    """From the settings, inputs, links, mask and each program's weights, to what is saved and the outputs."""
-    op = NativeOp([tf.int64, dtype, tf.int32, tf.bool, *[dtype] * _weight_count(programs)])
-    with op.written() as call:
-        _Pass(call, programs, dtype).write_forward(call.inputs[4:])
-    return op
-
-
-def backward_op(programs: Sequence[Program], dtype: tf.DType) -> NativeOp:
-    """Takes what was saved and the outputs' gradient before the weights. Gives the inputs' and weights' gradients."""
-    op = NativeOp([tf.int64, dtype, tf.int32, tf.bool, tf.float32, *[dtype] * (1 + _weight_count(programs))])
-    with op.written() as call:
-        _Pass(call, programs, dtype).write_backward(call.inputs[4], call.inputs[5], call.inputs[6:])
-    return op
-
-
-def _weight_count(programs: Sequence[Program]) -> int:
+def weight_count(programs: Sequence[Program]) -> int:
     return sum(len(program.step.weights) for program in programs)
 
 
@@ -83,13 +65,13 @@ class _Kind:
     block: Rows
 
 
-class _Shard(NamedTuple):
+class Shard(NamedTuple):
     work: _Workspace
     kinds: list[_Kind]
     height: Int  # the greatest
 
 
-class _Pass:
+class Batch:
     def __init__(self, call: Call, programs: Sequence[Program], dtype: tf.DType) -> None:
         self.call = call
         self.code = code = call.code
@@ -131,54 +113,11 @@ class _Pass:
             self.first_saved[shard + 1] = sum(sizes, self.first_saved[shard])
         self.saved_size = self.first_saved[self.shards.count] + LINE
 
-    def write_forward(self, weights: Sequence[Input]) -> None:
-        code, forest, all_outputs = self.code, self.forest, self.settings.all_outputs
-        packed = self._packed(weights, FORWARD)
-        saved = self.call.output(tf.float32, [self.saved_size // FLOAT])
-        shape: list[Number] = [
-            code.choose(all_outputs, forest.batch, 1),
-            code.choose(all_outputs, forest.size, forest.batch),
-        ]
-        outputs = Rows(self.call.output(self.dtype, [*shape, self.units], 2 + all_outputs), self.output_size)
-        for index, shard in self._shards(packed, saved, outputs, [None] * len(packed)):
-            for tree in self.trees(index):
-                self._fill_uncomputed(tree, outputs)
-            self._advance(shard, LEAF, 0, shard.kinds[LEAF].count)
-            for height in code.range(1, shard.height + 1):
-                for kind, start, stop in self._waves(shard, height):
-                    self._advance(shard, kind, start, stop)
-
-    def write_backward(self, saved: Input, d_outputs: Input, weights: Sequence[Input]) -> None:
-        call, code, forest = self.call, self.code, self.forest
-        call.require_size(saved, self.saved_size, "saved values")
-        count = forest.batch * code.choose(self.settings.all_outputs, forest.size, 1)
-        call.require_size(d_outputs, count * self.output_size, "the outputs' gradient")
-        packed = self._packed(weights, BACKWARD)
-        shape = [forest.batch, forest.size, self.programs[LEAF].width(Area.INPUT)]
-        d_inputs = Rows(call.output(self.dtype, shape), self.inputs.stride)
-        totals = [Totals(call, program, self.shards.count, self.dtype) for program in self.programs]
-        for index, shard in self._shards(
-            packed, saved.address, Rows(d_outputs.address, self.output_size), totals
-        ):
-            for own in totals:
-                own.clear(index)
-            for tree in self.trees(index):
-                code.clear(d_inputs.row(tree * forest.size), forest.size * d_inputs.stride)
-            code.clear(shard.work.table, sum(kind.count for kind in shard.kinds) * self.state_size)
-            code.clear(shard.work.nowhere, self.output_size)
-            for height in code.range_down(1, shard.height + 1):
-                for kind, start, stop in self._waves(shard, height)[::-1]:
-                    self._retreat(shard, kind, start, stop, d_inputs)
-            self._retreat(shard, LEAF, 0, shard.kinds[LEAF].count, d_inputs)
-        for task in in_parallel(code, self.shards.count):
-            for own in totals:
-                own.add_up(task)
-
     def trees(self, shard: Int) -> Iterator[Int]:
         for index in self.code.range(self.shards.first_row[shard], self.shards.first_row[shard + 1]):
             yield self.shards.rows[index]
 
-    def _packed(self, weights: Sequence[Input], stages: Sequence[Stage]) -> list[PackedWeights]:
+    def packed(self, weights: Sequence[Input], stages: Sequence[Stage]) -> list[PackedWeights]:
         remaining = iter(weights)
         return [
             PackedWeights(
@@ -187,9 +126,9 @@ class _Pass:
             for program in self.programs
         ]
 
-    def _shards(
+    def each_shard(
         self, weights: list[PackedWeights], saved: Int, outputs: Rows, totals: Sequence[Totals | None]
-    ) -> Iterator[tuple[Int, _Shard]]:
+    ) -> Iterator[tuple[Int, Shard]]:
         code, programs = self.code, self.programs
         edges = self.most_edges.now()
         ranks = self.shards.most_tokens + edges
@@ -230,7 +169,7 @@ class _Pass:
                 own_saved = saved_rows.row(count)
             height = self._rank_nodes(index, work, outputs)
             self._rank_edges(work, kinds[INNER].first + kinds[INNER].count)
-            yield index, _Shard(work, kinds, height)
+            yield index, Shard(work, kinds, height)
 
     def _rank_nodes(self, shard: Int, work: _Workspace, outputs: Rows) -> Int:
         """A counting sort by height. Returns the greatest."""
@@ -268,57 +207,14 @@ class _Pass:
                 count.add(1)
             work.first_edge[rank + 1] = count
 
-    def _fill_uncomputed(self, tree: Int, outputs: Rows) -> None:
-        """Padding gets zeros, and a cycle NaN."""
-        code, forest, all_outputs = self.code, self.forest, self.settings.all_outputs
-        with code.when((1 - all_outputs) & forest.size.equals(0)):
-            code.clear(outputs.row(tree), self.output_size)
-        for node in forest.nodes(tree):
-            with code.when((all_outputs | node.equals(forest.roots[tree])) > forest.is_computed(node)):
-                output = outputs.row(code.choose(all_outputs, node, tree))
-                code.clear(output, self.output_size)
-                with code.when(forest.heights[node].differs(PADDING)):
-                    for column, lanes in vectors.columns(code, self.units):
-                        vectors.filled(code, math.nan, lanes).store(
-                            output + column * self.storage.size, self.storage
-                        )
-
-    def _waves(self, shard: _Shard, height: Int) -> list[tuple[int, Int, Int]]:
+    def waves(self, shard: Shard, height: Int) -> list[tuple[int, Int, Int]]:
         """The kinds at a height in order, each with its span, counted within the kind."""
         work, first = shard.work, shard.kinds[INNER].first
         start, stop = work.starts[height], work.starts[height + 1]
         waves = [(EDGE, work.first_edge[start], work.first_edge[stop]), (INNER, start - first, stop - first)]
         return [wave for wave in waves if wave[0] < len(shard.kinds)]
 
-    def _advance(self, shard: _Shard, kind: int, start: Number, stop: Int) -> None:
-        code, own = self.code, shard.kinds[kind]
-        for block in code.range(start // BLOCK_RANKS * BLOCK_RANKS, stop, BLOCK_RANKS):
-            first = code.most(start, block)
-            count = code.least(stop, block + BLOCK_RANKS) - first
-            with code.when(first.equals(block)):
-                whole = code.least(BLOCK_RANKS, own.count - block)
-                own.kernel.run(Stage.PROJECT, self._areas(shard, own, block), whole)
-            areas = self._areas(shard, own, first)
-            code.clear(areas[Area.STATE].address, count * areas[Area.STATE].stride)
-            for child, parent in self._links(shard, kind, first, count):
-                vectors.copy_row(code, self.units, child, parent, adding=True)
-            own.kernel.run(Stage.ADVANCE, areas, count)
-
-    def _retreat(self, shard: _Shard, kind: int, start: Number, stop: Int, d_inputs: Rows) -> None:
-        code, own = self.code, shard.kinds[kind]
-        top = code.variable(stop)
-        with code.as_long_as(lambda: top > start):
-            block = (top - 1) // BLOCK_RANKS * BLOCK_RANKS
-            first = code.most(start, block)
-            own.kernel.run(Stage.RETREAT, self._areas(shard, own, first, d_inputs), top - first)
-            for child, parent in self._links(shard, kind, first, top - first):
-                vectors.copy_row(code, self.units, parent, child, adding=True)
-            with code.when(first.equals(block)):
-                whole = code.least(BLOCK_RANKS, own.count - block)
-                own.kernel.run(Stage.SETTLE, self._areas(shard, own, block, d_inputs), whole)
-            top.set(first)
-
-    def _links(self, shard: _Shard, kind: int, first: Int, count: Int) -> Iterator[tuple[Number, Number]]:
+    def links(self, shard: Shard, kind: int, first: Int, count: Int) -> Iterator[tuple[Number, Number]]:
         """For each part of each child of a run of ranks, its address in the table and among the gathered states."""
         if kind == LEAF:
             return
@@ -341,7 +237,7 @@ class _Pass:
                 for emitted, read in zip(buffers[Area.NEXT], buffers[Area.STATE], strict=True):
                     yield child + emitted.offset * FLOAT, gathered.row(index) + (read.offset + column) * FLOAT
 
-    def _areas(self, shard: _Shard, own: _Kind, first: Int, d_inputs: Rows | None = None) -> Areas:
+    def areas(self, shard: Shard, own: _Kind, first: Int, d_inputs: Rows | None = None) -> Areas:
         """The rows from `first` on, which is counted within the kind."""
         work, strides, rank = shard.work, own.kernel.program.strides, own.first + first
         places = work.places + rank * WORD

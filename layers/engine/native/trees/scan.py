@@ -13,7 +13,9 @@ from recurra.layers.engine.native.compiler.step import LoweredStep, StepSpec
 from recurra.layers.engine.native.gradients import Tensors, shaped, with_gradient
 from recurra.layers.engine.native.machine.threads import hire
 from recurra.layers.engine.native.op import absent, integers
-from recurra.layers.engine.native.trees import Settings, backward_op, forward_op
+from recurra.layers.engine.native.trees.backward import backward_op
+from recurra.layers.engine.native.trees.batch import Settings
+from recurra.layers.engine.native.trees.forward import forward_op
 from recurra.layers.engine.primitives import pull_back
 from recurra.layers.typing import State, Tensor, Weights
 

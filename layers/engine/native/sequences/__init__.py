@@ -1,0 +1,1 @@
+"""The schedule for sequences: all rows that have not ended take a step together."""

@@ -1,0 +1,1 @@
+"""The schedule for trees and DAGs: all nodes of one height take a step together."""
