@@ -15,7 +15,7 @@ def run_demo(out: Path) -> None:
     tagger = tag.train(samples.path("tag.txt"), out=out / "tag", epochs=12)
     _heading("tag", tagger.path)
     for answer in tagger.predict(samples.UNSEEN["tag"]):
-        print("  " + " ".join(map("{}/{}".format, answer["tokens"], answer["tags"])))
+        print("  " + " ".join(map("{}/{}".format, answer["tokens"], answer["tags"], strict=False)))
 
     translator = translate.train(samples.path("translate.tsv"), out=out / "translate", epochs=15)
     _heading("translate", translator.path)

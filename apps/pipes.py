@@ -5,12 +5,10 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 from recurra.apps.errors import UserError
 from recurra.apps.formats.sources import find_paths, is_files
-
-Row = TypeVar("Row")
 
 WAITING_ROWS = 256
 PAUSE_SECONDS = 0.005  # with no row for this long, those that have come are answered
@@ -19,7 +17,7 @@ _CHECK_SECONDS = 0.1
 _END: Any = object()
 
 
-def answer_as_they_come(
+def answer_as_they_come[Row](
     source: str, rows: Iterable[Row], print_answers: Callable[[Iterable[Row]], None]
 ) -> None:
     """Calls `print_answers` on runs of the `rows` of `source`. It may read a whole run before it prints.
@@ -46,7 +44,7 @@ def answer_as_they_come(
     answering.result()
 
 
-def _answer_up_to_an_error(rows: Iterable[Row], print_answers: Callable[[Iterable[Row]], None]) -> None:
+def _answer_up_to_an_error[Row](rows: Iterable[Row], print_answers: Callable[[Iterable[Row]], None]) -> None:
     errors = []
 
     def good_rows() -> Iterator[Row]:
@@ -60,7 +58,7 @@ def _answer_up_to_an_error(rows: Iterable[Row], print_answers: Callable[[Iterabl
         raise errors[0]
 
 
-def _run_from(first: Row, waiting: "queue.Queue[Row]") -> Iterator[Row]:
+def _run_from[Row](first: Row, waiting: queue.Queue[Row]) -> Iterator[Row]:
     """Rows until there is a pause."""
     deadline, row = time.monotonic() + LONGEST_WAIT_SECONDS, first
     while row is not _END:
@@ -72,7 +70,7 @@ def _run_from(first: Row, waiting: "queue.Queue[Row]") -> Iterator[Row]:
     waiting.put(_END)
 
 
-def _put(row: Row, waiting: "queue.Queue[Row]", answering: Future) -> None:
+def _put[Row](row: Row, waiting: queue.Queue[Row], answering: Future) -> None:
     """If answering has failed, as when its reader has gone, that error ends the reading too."""
     while not answering.done():
         try:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from recurra.apps.errors import UserError
 from recurra.apps.formats import Choices, Source, read_texts, reporting_skipped
@@ -15,8 +15,6 @@ from recurra.apps.startup import import_tensorflow
 
 if TYPE_CHECKING:
     from recurra.apps.serving.load import Export
-
-Example = TypeVar("Example")
 
 
 class Predictor:
@@ -40,7 +38,7 @@ class Predictor:
         return model
 
     @classmethod
-    def of(cls, export: "Export") -> Self:
+    def of(cls, export: Export) -> Self:
         """Around an export that is loaded already."""
         export.require_app(cls.app)
         model = cls(export.path)
@@ -48,7 +46,7 @@ class Predictor:
         return model
 
     @cached_property
-    def export(self) -> "Export":
+    def export(self) -> Export:
         import_tensorflow()
         from recurra.apps.serving.load import Export
 
@@ -95,7 +93,7 @@ class TextPredictor(Predictor):
         return self.export.metadata.get("most_text_bytes", MOST_TEXT_BYTES)
 
 
-def alongside(
+def alongside[Example](
     examples: Iterable[Example], answer: Callable[[Iterator[Example]], Iterable[Any]]
 ) -> Iterator[tuple[Example, Any]]:
     """Each example with its answer, where `answer` reads ahead."""

@@ -120,7 +120,7 @@ def compare(pool, library_path, model):
         feeds = {definition.inputs[name].name: array for name, array in inputs.items()}
         fetches = [definition.outputs[name].name for name in expected]
         version, received = pool.submit(answer, library_path, export.path, feeds, fetches).result()
-        agree = all(map(alike, expected.values(), received))
+        agree = all(map(alike, expected.values(), received, strict=False))
         yield export.path, signature, len(received[0]), version, "yes" if agree else "NO"
 
 

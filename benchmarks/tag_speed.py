@@ -137,7 +137,7 @@ def udpipe_rates(train, train_tags, sentences):
         return made
 
     examples, error = udpipe.Sentences(), udpipe.ProcessingError()
-    for example in map(sentence, train, train_tags):
+    for example in map(sentence, train, train_tags, strict=False):
         examples.append(example)
     trained = udpipe.Trainer.train(
         "morphodita_parsito", examples, udpipe.Sentences(), "none", UDPIPE_OPTIONS, "none", error

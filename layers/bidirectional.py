@@ -126,7 +126,7 @@ class Bidirectional(keras.layers.Layer):
         }
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "Bidirectional":
+    def from_config(cls, config: dict[str, Any]) -> Bidirectional:
         layers = {
             name: keras.saving.deserialize_keras_object(config[name]) for name in ("layer", "backward_layer")
         }

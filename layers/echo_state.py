@@ -79,7 +79,7 @@ class EchoState(keras.layers.Layer):
             x = x[:, -1] if mask is None else _last_unmasked(x, mask)
         return ops.matmul(ops.concatenate([states, x], axis=-1), self.kernel) + self.bias
 
-    def fit(self, inputs: ArrayLike, targets: ArrayLike, washout: int | None = None) -> "EchoState":
+    def fit(self, inputs: ArrayLike, targets: ArrayLike, washout: int | None = None) -> EchoState:
         """Fits the readout. A target with a NaN in it is left out.
 
         Args:

@@ -138,7 +138,7 @@ class GraphNetwork(keras.layers.Layer):
         }
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "GraphNetwork":
+    def from_config(cls, config: dict[str, Any]) -> GraphNetwork:
         return cls(**config | {"cell": keras.saving.deserialize_keras_object(config["cell"])})
 
 

@@ -194,7 +194,7 @@ class RTRL(OnlineLearner):
         with tf.GradientTape(persistent=True) as tape:
             tape.watch(before)
             parts = tf.split(before, [shape[1:].num_elements() for shape in shapes], axis=1)
-            output, state = self.cell(x, list(map(tf.reshape, parts, shapes)))
+            output, state = self.cell(x, list(map(tf.reshape, parts, shapes, strict=False)))
             after, prediction = _flat(state), self.readout(output)
             loss = self._loss(y, prediction)
         variables = [w.value for w in self._weights]

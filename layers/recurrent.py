@@ -149,7 +149,7 @@ class Recurrent(keras.layers.Layer):
 
     def _checked(self, state: State, rows: Tensor) -> list[Tensor]:
         expected, received = self.cell.state_shapes(rows.shape[0]), [tuple(s.shape) for s in state]
-        if len(expected) != len(received) or not all(map(shapes_agree, expected, received)):
+        if len(expected) != len(received) or not all(map(shapes_agree, expected, received, strict=False)):
             raise ValueError(f"Expected a state of shapes {expected}. Received: {received}")
         for part in state:
             require_size(part, 0, ops.shape(rows)[0], "Expected a state with the inputs' batch.")
@@ -178,7 +178,7 @@ class Recurrent(keras.layers.Layer):
             mask = ops.flip(mask, axis=1)
         return [mask] + [None] * len(self.cell.state_size) if self.return_state else mask
 
-    def copy(self, **changes: Any) -> "Recurrent":
+    def copy(self, **changes: Any) -> Recurrent:
         """An unbuilt layer like this one, with changes to its config."""
         # A cell of the user's own need not be registered to be copied.
         with keras.saving.custom_object_scope({type(self.cell).__name__: type(self.cell)}):
@@ -195,7 +195,7 @@ class Recurrent(keras.layers.Layer):
         )
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "Recurrent":
+    def from_config(cls, config: dict[str, Any]) -> Recurrent:
         return cls(
             **{k: keras.saving.deserialize_keras_object(v) if k == "cell" else v for k, v in config.items()}
         )

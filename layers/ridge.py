@@ -21,7 +21,7 @@ class Moments:
         self.xx += x.T @ x
         self.xy += x.T @ y
 
-    def __iadd__(self, other: "Moments") -> "Moments":
+    def __iadd__(self, other: Moments) -> Moments:
         self.xx += other.xx
         self.xy += other.xy
         return self

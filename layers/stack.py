@@ -134,7 +134,7 @@ class Stack(keras.layers.Layer):
         return super().get_config() | options | {"layers": keras.saving.serialize_keras_object(layers)}
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "Stack":
+    def from_config(cls, config: dict[str, Any]) -> Stack:
         return cls(**(config | {"layers": keras.saving.deserialize_keras_object(config["layers"])}))
 
 

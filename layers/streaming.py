@@ -110,7 +110,7 @@ class _CarriedState:
         has_origin = type(cell).get_initial_state is not Cell.get_initial_state
         origin = cell.get_initial_state(batch) if has_origin else []
         if origin:
-            state = list(map(ops.add, state, origin))
+            state = list(map(ops.add, state, origin, strict=False))
         repeats = mask is not None and not layer.zero_output_for_mask
         last: Tensor = self._read(batch, (cell.output_size,), cell) if repeats else None
 
@@ -124,7 +124,7 @@ class _CarriedState:
             state, last = stepped, output
             outputs.append(output)
 
-        kept = list(map(ops.subtract, state, origin)) if origin else list(state)
+        kept = list(map(ops.subtract, state, origin, strict=False)) if origin else list(state)
         parts: list[Tensor] = [*kept, last] if repeats else kept
         for part in parts:
             self.written.append(ops.cast(ops.reshape(part, (-1, math.prod(part.shape[1:]))), "float32"))

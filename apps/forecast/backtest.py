@@ -20,7 +20,7 @@ class Backtest:
 
     def __init__(
         self,
-        export: "Export",
+        export: Export,
         windows: Windows,
         origins: np.ndarray,
         more: Mapping[str, Method] | None = None,

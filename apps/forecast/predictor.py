@@ -30,7 +30,7 @@ class Forecaster(Predictor):
     def layout(self) -> Layout:
         return Layout.of(self.export.metadata)
 
-    def predict(self, data: Source, **reading: Any) -> "pd.DataFrame":
+    def predict(self, data: Source, **reading: Any) -> pd.DataFrame:
         """The rows that follow `data`: their times, and each target with `_lower` and `_upper`.
 
         At horizon 0, an estimate for each row of `data` that has an input.

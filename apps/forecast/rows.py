@@ -42,7 +42,7 @@ class Rows:
     def only_reading(self, chosen: np.ndarray) -> Self:
         return dataclasses.replace(self, roles=np.where(chosen & (self.roles != GAP), HISTORY, self.roles))
 
-    def then(self, later: "Rows", gap: int) -> Self:
+    def then(self, later: Rows, gap: int) -> Self:
         """With `gap` empty rows between the two, so that no window reaches across."""
         empty = np.full((gap, self.values.shape[1]), np.nan)
         return type(self)(
@@ -57,7 +57,7 @@ class Rows:
         first, stop = (places[0], places[-1] + 1) if len(places) else (len(self.values),) * 2
         return Windows(self.values, layout, first, stop, whole, scored=self.roles == role)
 
-    def places_in(self, stretch: "Rows") -> np.ndarray:
+    def places_in(self, stretch: Rows) -> np.ndarray:
         """Each row's index in one unbroken `stretch`, or -1 if that does not have it.
 
         Rows are paired by time, or else by their values. A few may have been corrected since.

@@ -48,7 +48,7 @@ def _combine(year: str, month: str, day: str, clock: str | None) -> datetime | N
         if clock and re.fullmatch("24:00(:00)?", clock):
             return date + timedelta(days=1)
         return datetime.combine(date, _clock(clock)) if clock else date
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
 
 
@@ -82,7 +82,7 @@ def _read_unambiguous(cell: str) -> datetime | None:
         return None
     try:
         moment = _parse(cell)
-    except (ValueError, ArithmeticError):
+    except ValueError, ArithmeticError:
         return None
     return moment if moment.year > 1 else None
 

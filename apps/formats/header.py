@@ -68,7 +68,7 @@ def find_header(rows: Sequence[list[str]], known: Collection[str]) -> tuple[int 
     if candidates := [*named, *above_figures]:
         header = max(candidates, key=merit)
         return header, header + 1
-    if first_figures is None and any(map(_stands_out, rows[start], columns)):
+    if first_figures is None and any(map(_stands_out, rows[start], columns, strict=False)):
         return start, start + 1
     return None, start
 

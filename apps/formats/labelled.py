@@ -30,7 +30,7 @@ _TREE_START = re.compile(r"\([^\s()]*\s*\(|\([^\s()]+( [^()\t]+\))?$")
 class LabelledText(NamedTuple):
     text: str
     labels: tuple[str, ...]
-    tree: "Tree | None" = None
+    tree: Tree | None = None
 
 
 # An example as found, and how to name its place; the name is built only for a message.
@@ -149,7 +149,7 @@ def _tree_texts(file: File) -> Iterator[tuple[int, str]]:
 def _class_folders(path: Path) -> list[Path]:
     try:
         entries = folder_entries(path.expanduser())
-    except (OSError, RuntimeError):  # not a folder
+    except OSError, RuntimeError:  # not a folder
         return []
     folders = [entry for entry in entries if entry.is_dir()]
     # Beside shards, a folder such as `_logs` is no class.

@@ -26,8 +26,8 @@ _MOST_SHARE_REPEATED = 0.3
 @dataclass
 class Series:
     names: list[str]
-    values: "np.ndarray"  # float64 [steps, columns]; NaN in gaps and empty cells
-    times: "pd.DatetimeIndex | None" = None  # None where the data has no dates
+    values: np.ndarray  # float64 [steps, columns]; NaN in gaps and empty cells
+    times: pd.DatetimeIndex | None = None  # None where the data has no dates
     time_name: str | None = None
     step: Any = 1.0  # a pandas offset, or without dates the number that the time column grows by
     start: float = 1.0  # without dates, the time of the first row
@@ -109,7 +109,7 @@ def read_series(
     return Series(names, values, _times(grid), first.time_name, grid.step, reading=found)
 
 
-def _choose_grid(rows: _Rows, usual: bool | None) -> tuple["Grid", bool | None]:
+def _choose_grid(rows: _Rows, usual: bool | None) -> tuple[Grid, bool | None]:
     """The grid, and whether the day comes first. `usual` settles that where the dates do not."""
     from .grid import fit_grid
 
@@ -136,14 +136,14 @@ def _choose_grid(rows: _Rows, usual: bool | None) -> tuple["Grid", bool | None]:
     return grids[best], best
 
 
-def _refuse_several_series(grid: "Grid", rows: _Rows, label_names: list[str]) -> None:
+def _refuse_several_series(grid: Grid, rows: _Rows, label_names: list[str]) -> None:
     steps = grid.positions.tolist()
     for name, labels in zip(label_names, zip(*rows.labels, strict=False), strict=False):
         if pair := find_second_series(steps, labels):
             raise several_series(rows.where(pair[1]), name, labels[pair[0]], labels[pair[1]])
 
 
-def _on_grid(values: "np.ndarray", grid: "Grid", rows: _Rows, skipped: Skipped) -> "np.ndarray":
+def _on_grid(values: np.ndarray, grid: Grid, rows: _Rows, skipped: Skipped) -> np.ndarray:
     import numpy as np
     import pandas as pd
 
@@ -170,7 +170,7 @@ def _on_grid(values: "np.ndarray", grid: "Grid", rows: _Rows, skipped: Skipped) 
     return pd.DataFrame(values).groupby(grid.positions).mean().reindex(range(grid.size)).to_numpy(copy=True)
 
 
-def _times(grid: "Grid") -> "pd.DatetimeIndex":
+def _times(grid: Grid) -> pd.DatetimeIndex:
     import pandas as pd
 
     if type(grid.step) is pd.DateOffset:

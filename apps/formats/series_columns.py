@@ -76,7 +76,7 @@ class ParsedRow(NamedTuple):
 class SeriesColumns:
     """Finds the columns from a table's opening rows. `first` is the first shard's, for a later one."""
 
-    def __init__(self, table: Table, options: SeriesOptions, first: "SeriesColumns | None" = None) -> None:
+    def __init__(self, table: Table, options: SeriesOptions, first: SeriesColumns | None = None) -> None:
         self.table, self._options = table, options
         measured = table.named([fold(name) for name in options.measured])
         self._time = find_time_columns(table, options.time or self._usual_time(), measured)
@@ -146,7 +146,7 @@ class SeriesColumns:
         applies = name and (name.lower() == "none" or name.isdecimal() or self.table.named([fold(name)]))
         return name if applies else None
 
-    def _follow(self, first: "SeriesColumns") -> None:
+    def _follow(self, first: SeriesColumns) -> None:
         if (self.names, self.time_name) != (first.names, first.time_name):
             raise UserError(
                 f"{self.table.name} has other columns than {first.table.name}. {self.table.listing()}"
@@ -180,7 +180,7 @@ class SeriesColumns:
         def read_number(text: str) -> Moments:
             try:
                 moment = dates.read(as_float(text)) if dates else as_float(text)
-            except (ValueError, OverflowError):
+            except ValueError, OverflowError:
                 return None, None
             return (moment, moment) if isinstance(moment, datetime) or abs(moment) < 1e12 else (None, None)
 

@@ -4,11 +4,8 @@ import contextlib
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
 from recurra.apps.errors import UserError
-
-Example = TypeVar("Example")
 
 
 class Skipped:
@@ -50,7 +47,7 @@ def reported() -> Iterator[Skipped]:
             logging.getLogger("recurra").warning(skipped.summary())
 
 
-def reporting_skipped(read: Callable[[Skipped], Iterable[Example]]) -> Iterator[Example]:
+def reporting_skipped[Example](read: Callable[[Skipped], Iterable[Example]]) -> Iterator[Example]:
     """Passes a reader's examples on, and then says which rows it left out."""
     with reported() as skipped:
         yield from read(skipped)
@@ -60,7 +57,7 @@ def note(message: str, level: int = logging.INFO) -> None:
     logging.getLogger("recurra").log(level, message)
 
 
-def at_least_one(examples: Iterable[Example], name: str, skipped: Skipped) -> Iterator[Example]:
+def at_least_one[Example](examples: Iterable[Example], name: str, skipped: Skipped) -> Iterator[Example]:
     """Passes examples on, and explains when there are none."""
     rest = iter(examples)
     first = next(rest, None)

@@ -13,14 +13,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, TypeAlias, Union
+from typing import IO, TYPE_CHECKING, Any
 
 from recurra.apps.errors import UserError
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Source: TypeAlias = Union[str, os.PathLike[str], Sequence[Any], "pd.DataFrame"]
+type Source = str | os.PathLike[str] | Sequence[Any] | pd.DataFrame
 
 STDIN = "-"
 ENCODING_ADVICE = "Name the file's encoding with --encoding, such as cp1252, utf-16 or gb18030."

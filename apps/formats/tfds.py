@@ -43,7 +43,7 @@ def open_tfds(source: str) -> Table:
     splits = [str(known) for known in builder.info.splits]
     try:
         dataset = builder.as_dataset(split=split or (splits[0] if len(splits) == 1 else "train"))
-    except (ValueError, KeyError, AssertionError):
+    except ValueError, KeyError, AssertionError:
         raise UserError(
             f"tfds:{name} has no split {split or 'train'!r}. Its splits are: {', '.join(splits)}."
         ) from None

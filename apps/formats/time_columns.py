@@ -113,7 +113,7 @@ def _holds_dates(table: Table, column: int) -> bool:
         return _counts_time(table, column)
     try:
         return _are_dates(table, column, dates.kind, list(map(dates.read, numbers)))
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return False
 
 

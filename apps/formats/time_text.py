@@ -25,7 +25,7 @@ class TimeColumns(NamedTuple):
         parts = {part: text.removesuffix(" 00:00:00").removesuffix(".0") for part, text in parts.items()}
         try:
             return f"{_date_text(parts)} {_clock_text(parts)}".rstrip()
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             return " ".join(parts.values())
 
 

@@ -19,7 +19,7 @@ def rounded_batch(tokens: float) -> int:
 def padded(rows: Sequence[np.ndarray], fill: int = 0) -> tuple[np.ndarray, np.ndarray]:
     """Rows of ids as [batch, longest] with `fill` after each, and their lengths."""
     lengths = np.fromiter(map(len, rows), np.int32, len(rows))
-    ids = np.full((len(lengths), max(1, lengths.max())), fill, np.int32)
+    ids = np.full((len(lengths), lengths.max(initial=1)), fill, np.int32)
     ids[np.arange(ids.shape[1]) < lengths[:, None]] = np.concatenate(rows)
     return ids, lengths
 

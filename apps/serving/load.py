@@ -25,7 +25,7 @@ from recurra.apps.serving.versions import find_version, read_metadata
 
 WINDOW_TEXTS = 4096  # sorted by length together
 WINDOW_CHARACTERS = 1_000_000
-WORKERS = min(os.cpu_count() or 1, 8)
+WORKERS = min(os.process_cpu_count() or 1, 8)
 
 
 @dataclass(frozen=True)

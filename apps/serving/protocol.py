@@ -169,14 +169,14 @@ def _to_array(name: str, value: Any, spec: Field) -> np.ndarray:
     try:
         with np.errstate(over="raise"):
             return values.astype(dtype)
-    except (OverflowError, FloatingPointError):
+    except OverflowError, FloatingPointError:
         raise UserError(f"A number in '{name}' does not fit in {dtype}.") from None
 
 
 def _to_bytes(value: str | dict[str, Any]) -> bytes:
     try:
         return value.encode() if isinstance(value, str) else base64.b64decode(value["b64"], validate=True)
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise UserError(
             'Expected each string to be valid Unicode, or {"b64": ...} with valid Base64.'
         ) from None

@@ -83,7 +83,11 @@ def _common(
     kept = commonest(totals * is_allowed, MOST_FEATURES, least)
     shares = np.maximum(rarity / (rarity + totals[kept]), LEAST_HIDDEN)
     described = map(
-        Feature, shares.tolist(), (example[kept] % columns).tolist(), strings.numpy().ravel()[example[kept]]
+        Feature,
+        shares.tolist(),
+        (example[kept] % columns).tolist(),
+        strings.numpy().ravel()[example[kept]],
+        strict=False,
     )
     return dict(zip(keys[kept].tolist(), described, strict=True))
 

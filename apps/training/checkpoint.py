@@ -80,7 +80,7 @@ def _opened(path: Path) -> Iterator[tuple[dict[str, Any], Any]]:
             yield header, archive
     except UserError:
         raise
-    except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile):
+    except OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile:
         raise UserError(f"{path} is damaged. Train without --resume to start again.") from None
 
 

@@ -116,7 +116,7 @@ def _has_weights_of(model: keras.Model, version: Path) -> bool:
         exported = tf.train.load_checkpoint(str(version / "variables" / "variables"))
         names = [name for name, dtype in exported.get_variable_to_dtype_map().items() if dtype.is_floating]
         return all(exported.get_tensor(name).tobytes() in own for name in names)
-    except (tf.errors.OpError, ValueError):
+    except tf.errors.OpError, ValueError:
         raise UserError(f"Cannot train from {version}: its variables are damaged.") from None
 
 
@@ -124,7 +124,7 @@ def _load(file: Path, kind: type) -> Earlier:
     try:
         with zipfile.ZipFile(file) as archive:
             stamp = archive.comment
-    except (OSError, zipfile.BadZipFile):
+    except OSError, zipfile.BadZipFile:
         stamp = b""
     version = stamp.removeprefix(STAMP)
     if not stamp.startswith(STAMP) or not version.isdigit():

@@ -50,7 +50,7 @@ def explaining_damaged_data(path: Path) -> Iterator[None]:
         yield
     except UserError:
         raise
-    except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile, zlib.error):
+    except OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile, zlib.error:
         raise UserError(f"{path} is damaged. Remove it, and give the earlier data with the new.") from None
 
 

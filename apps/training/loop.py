@@ -98,7 +98,7 @@ class _Loop:
                         raise signals.exception()
                     self._score_if_due()
                     self.state.save_if_due()
-            except (KeyboardInterrupt, SystemExit):
+            except KeyboardInterrupt, SystemExit:
                 self.state.save()
                 self.display.say(f"Stopped at {self.position.progress:.0%}. Add --resume to go on from here.")
                 raise

@@ -58,7 +58,7 @@ def choose_dev(
     if not spare.any():
         return np.zeros(len(examples), bool)
     # One much repeated text must not become most of the dev set.
-    spare &= counts <= max(wanted // 4, counts[spare].min())
+    spare &= counts <= max(wanted // 4, int(counts[spare].min()))
     codes, counts = codes[spare], counts[spare]
     return np.isin(hashes, codes[: np.searchsorted(np.cumsum(counts), wanted) + 1])
 

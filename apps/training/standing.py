@@ -5,14 +5,12 @@ import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from recurra.apps.errors import UserError
 from recurra.apps.serving.load import Export
 from recurra.apps.serving.versions import GRAPH_FILE, list_versions
 from recurra.apps.training.history import History
-
-Answer = TypeVar("Answer", bound=Hashable)
 
 # A run that its time budget stopped short of both of these has hardly begun.
 LEAST_STEPS = 200
@@ -35,7 +33,7 @@ class Standing(NamedTuple):
     beats_trivial: bool
 
 
-def accuracy_standing(pairs: Mapping[tuple[Answer, Answer], int], trivial: str) -> Standing:
+def accuracy_standing[Answer: Hashable](pairs: Mapping[tuple[Answer, Answer], int], trivial: str) -> Standing:
     """From how often each (true, predicted) pair occurred. Luck on a small dev set must not pass."""
     truths: Counter[Answer] = Counter()
     answers: Counter[Answer] = Counter()
@@ -96,7 +94,7 @@ def shortfall(figures: Mapping[str, float], task: Any, version: Path) -> str:
     try:
         export = Export(version)
         scores = [task.measure(export)[name]]
-    except (UserError, KeyError):  # It is broken, or a model of something else.
+    except UserError, KeyError:  # It is broken, or a model of something else.
         return ""
     # It may have been trained on this dev set, so it gets the worse of that score and its own run's.
     scores.append(export.metadata["training"].get("dev", {}).get(name, scores[0]))

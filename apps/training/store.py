@@ -87,7 +87,7 @@ class ExampleStore:
 
     def map(
         self, encode: Callable[[list[Any]], Iterable[Any]], size: Callable[[Any], int] = lambda _: 1
-    ) -> "ExampleStore":
+    ) -> ExampleStore:
         """A new store of what `encode` makes from each chunk. It may drop or add examples."""
         return ExampleStore((example for chunk in self.chunks() for example in encode(chunk)), size)
 

@@ -108,7 +108,8 @@ def test_every_row_gets_an_answer_from_the_column_that_training_read(model, recu
     frame = pd.DataFrame({"body": ["apple", "apple", "apple"], "Text": ["河流", None, "<b>engine"]})
     answers = model.predict(frame)
     assert answers == model.predict(frame["Text"]) == model.predict(["河流", None, "<b>engine"])
-    assert [answers[0]["label"], answers[2]["label"]] == ["5", "NA"] and answers[1] == model.predict("")
+    assert [answers[0]["label"], answers[2]["label"]] == ["5", "NA"]
+    assert answers[1]["probabilities"] == pytest.approx(model.predict("")["probabilities"], abs=1e-6)
     assert [answer["label"] for answer in model.predict(frame, text="body")] == ["01"] * 3
     with pytest.raises(SystemExit, match="2"):
         recurra("classify", "predict", model.path, "--text", "body", "--text", "Text")

@@ -3,14 +3,13 @@
 import logging
 import operator
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any
 
 import tensorflow as tf
 
 from recurra.layers.engine.native.compiler.expressions import Unsupported
 from recurra.layers.engine.native.machine import jit
 
-Ops = TypeVar("Ops")
 DTYPES = (tf.float32, tf.bfloat16)
 MOST_CHANGES = 16  # past this, something changes an attribute at every call, and compiling would never pay
 
@@ -28,7 +27,7 @@ class _Kept:
     def follow(self, owner: Any) -> None:
         attributes = list(vars(owner).values())
         is_same = len(attributes) == len(self.attributes) and all(
-            map(operator.is_, attributes, self.attributes)
+            map(operator.is_, attributes, self.attributes, strict=False)
         )
         if not is_same and self.changes <= MOST_CHANGES:
             self.attributes = attributes
@@ -36,7 +35,7 @@ class _Kept:
             self.ops = {}
 
 
-def compiled(owner: Any, dtype: tf.DType, key: Hashable, build: Callable[[], Ops]) -> Ops | None:
+def compiled[Ops](owner: Any, dtype: tf.DType, key: Hashable, build: Callable[[], Ops]) -> Ops | None:
     """What `build` gives, or None if the step of `owner` cannot be compiled."""
     with jit.compiling:
         kept = vars(owner).setdefault(

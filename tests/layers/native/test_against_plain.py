@@ -168,7 +168,7 @@ def test_many_groups_blocks_and_threads(rows, steps, threads, dtype, tolerance):
     shared = functools.partial(native, threads=threads)
     first, again = (results(shared, layer, x[:rows], mask[:rows]) for _ in range(2))
     assert_alike(first, results(portable.scan, reference, x[:rows], mask[:rows]), tolerance)
-    assert all(map(np.array_equal, first, again))
+    assert all(map(np.array_equal, first, again, strict=False))
 
 
 @pytest.mark.parametrize("poison", [np.nan, np.inf, -np.inf])

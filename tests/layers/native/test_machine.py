@@ -63,7 +63,7 @@ def test_calls_from_several_threads_repeat_bit_for_bit():
     with ThreadPoolExecutor(4) as pool:
         together = list(pool.map(lambda batch: gradients(layer, **batch), batches * 10))
     for found, expected in zip(together, alone * 10, strict=True):
-        assert all(map(np.array_equal, found, expected))
+        assert all(map(np.array_equal, found, expected, strict=False))
 
 
 def test_ctrl_c_stops_a_loop_and_leaves_the_layer_whole():
@@ -73,7 +73,7 @@ def test_ctrl_c_stops_a_loop_and_leaves_the_layer_whole():
     with pytest.raises(KeyboardInterrupt):
         for _ in range(100_000):
             gradients(layer, X)
-    assert all(map(np.array_equal, gradients(layer, X), before))
+    assert all(map(np.array_equal, gradients(layer, X), before, strict=False))
 
 
 @pytest.mark.parametrize(

@@ -42,9 +42,9 @@ class Buffer:
     area: Area | None = None  # a temporary gets one once its readers are known
     is_backward: bool = False
     offset: int = 0  # in floats, within the area's row
-    makers: list["Statement"] = field(default_factory=list)
+    makers: list[Statement] = field(default_factory=list)
 
-    def whole(self) -> "Expression":
+    def whole(self) -> Expression:
         return loaded(self, 0, self.width)
 
 
@@ -54,14 +54,14 @@ class Place(NamedTuple):
     moves: bool  # or one value is repeated
 
 
-def _operator(name: str, swapped: bool = False) -> Callable[[Any, Any], "Expression"]:
+def _operator(name: str, swapped: bool = False) -> Callable[[Any, Any], Expression]:
     return lambda self, other: apply(name, other, self) if swapped else apply(name, self, other)
 
 
 class Expression:
     """`op` is "load" with a `Place` for `detail`, "constant" with a number, or a function of `arguments`."""
 
-    def __init__(self, op: str, width: int, arguments: tuple["Expression", ...], detail: Any) -> None:
+    def __init__(self, op: str, width: int, arguments: tuple[Expression, ...], detail: Any) -> None:
         self.op = op
         self.width = width
         self.arguments = arguments
@@ -85,13 +85,13 @@ class Expression:
     __le__ = _operator("less_equal")
     __ge__ = _operator("less_equal", swapped=True)
 
-    def __neg__(self) -> "Expression":
+    def __neg__(self) -> Expression:
         return apply("negative", self)
 
     def is_constant(self, value: float) -> bool:
         return self.op == "constant" and self.detail == value
 
-    def cut(self, start: int, width: int) -> "Expression":
+    def cut(self, start: int, width: int) -> Expression:
         """Some of the columns. A uniform expression can also be made wider."""
         if (start, width) == (0, self.width):
             return self
@@ -103,7 +103,7 @@ class Expression:
             self._cuts[start, width] = _interned(self.op, width, arguments, detail)
         return self._cuts[start, width]
 
-    def rebuilt(self, change: Callable[["Expression"], "Expression"]) -> "Expression":
+    def rebuilt(self, change: Callable[[Expression], Expression]) -> Expression:
         return _interned(self.op, self.width, tuple(map(change, self.arguments)), self.detail)
 
 

@@ -33,7 +33,7 @@ class Value(NamedTuple):
     def full_shape(self) -> tuple[int, ...]:
         return (ROWS, *self.shape) if self.has_rows else self.shape
 
-    def columns(self, chosen: np.ndarray) -> "Value":
+    def columns(self, chosen: np.ndarray) -> Value:
         return self._replace(pieces=_picked(self.pieces, chosen.ravel()), shape=chosen.shape)
 
 

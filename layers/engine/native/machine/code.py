@@ -15,16 +15,16 @@ WORD = 8  # bytes
 MOST_CAPTURED = 96
 
 
-def _arithmetic(name: str, swapped: bool = False) -> Callable[["Int", "Number"], "Int"]:
-    def method(self: "Int", other: "Number") -> "Int":
+def _arithmetic(name: str, swapped: bool = False) -> Callable[[Int, Number], Int]:
+    def method(self: Int, other: Number) -> Int:
         operands = [self.code.value(self), self.code.value(other)]
         return Int(self.code, getattr(self.code.builder, name)(*(operands[::-1] if swapped else operands)))
 
     return method
 
 
-def _comparison(symbol: str) -> Callable[["Int", "Number"], "Int"]:
-    def method(self: "Int", other: "Number") -> "Int":
+def _comparison(symbol: str) -> Callable[[Int, Number], Int]:
+    def method(self: Int, other: Number) -> Int:
         holds = self.code.builder.icmp_signed(symbol, self.code.value(self), self.code.value(other))
         return Int(self.code, self.code.builder.zext(holds, I64))
 
@@ -34,7 +34,7 @@ def _comparison(symbol: str) -> Callable[["Int", "Number"], "Int"]:
 class Int:
     """An integer that is known when the code runs. As an address, `x[i]` is the i-th integer there."""
 
-    def __init__(self, code: "Code", raw: ir.Value) -> None:
+    def __init__(self, code: Code, raw: ir.Value) -> None:
         self.code = code
         self.raw = raw
         self.owner = code.builder.function
@@ -61,18 +61,18 @@ class Int:
     def __bool__(self) -> bool:
         raise TypeError("This value is not known yet. Branch on it with `code.when`.")
 
-    def __getitem__(self, index: "Number") -> "Int":
+    def __getitem__(self, index: Number) -> Int:
         return Int(self.code, self.code.builder.load(self.code.pointer(self + index * WORD, I64)))
 
-    def __setitem__(self, index: "Number", value: "Number") -> None:
+    def __setitem__(self, index: Number, value: Number) -> None:
         self.code.builder.store(self.code.value(value), self.code.pointer(self + index * WORD, I64))
 
-    def accumulate(self, last: "Number") -> None:
+    def accumulate(self, last: Number) -> None:
         """Turns a table's entries, up to `last`, into their running totals."""
         for index in self.code.range(last):
             self[index + 1] += self[index]
 
-    def byte(self) -> "Int":
+    def byte(self) -> Int:
         builder = self.code.builder
         return Int(self.code, builder.zext(builder.load(self.code.pointer(self, ir.IntType(8))), I64))
 

@@ -234,7 +234,7 @@ class Matmul:
                     if transposed:
                         square = _transposed(square)
                     if self.pairs:
-                        square = list(map(vectors.paired, square[::2], square[1::2]))
+                        square = list(map(vectors.paired, square[::2], square[1::2], strict=False))
                     panel = target.address + column // panel_width() * target.panel_stride
                     place = Rows(panel + column % panel_width() * FLOAT, target.depth_stride)
                     first = place.row(self.words(level))

@@ -39,7 +39,7 @@ class Layout:
     def __init__(self, size: Number = 0) -> None:
         self.size = size
 
-    def repeated(self, times: Number) -> "Layout":
+    def repeated(self, times: Number) -> Layout:
         return Layout(self.size * times)
 
     def add(self, size: Number) -> Number:

@@ -36,8 +36,8 @@ class Storage(Enum):
         return self.value
 
 
-def _arithmetic(name: str, swapped: bool = False) -> Callable[["Vector", "Vector | float"], "Vector"]:
-    def method(self: "Vector", other: "Vector | float") -> "Vector":
+def _arithmetic(name: str, swapped: bool = False) -> Callable[[Vector, Vector | float], Vector]:
+    def method(self: Vector, other: Vector | float) -> Vector:
         operands = [self.raw, self.like(other).raw]
         emit = getattr(self.code.builder, name)
         return Vector(self.code, emit(*(operands[::-1] if swapped else operands), flags=["contract"]))
@@ -57,43 +57,43 @@ class Vector:
     __truediv__ = _arithmetic("fdiv")
     __rtruediv__ = _arithmetic("fdiv", swapped=True)
 
-    def __neg__(self) -> "Vector":
+    def __neg__(self) -> Vector:
         return Vector(self.code, self.code.builder.fneg(self.raw))
 
-    def like(self, other: "Vector | float") -> "Vector":
+    def like(self, other: Vector | float) -> Vector:
         return other if isinstance(other, Vector) else filled(self.code, other, self.lanes)
 
-    def intrinsic(self, name: str, *others: "Vector") -> "Vector":
+    def intrinsic(self, name: str, *others: Vector) -> Vector:
         arguments = [vector.raw for vector in (self, *others)]
         return Vector(
             self.code, self.code.intrinsic(f"llvm.{name}.v{self.lanes}f32", self.raw.type, *arguments)
         )
 
-    def compare(self, symbol: str, other: "Vector | float") -> ir.Value:
+    def compare(self, symbol: str, other: Vector | float) -> ir.Value:
         """Only "!=" holds for NaN."""
         builder = self.code.builder
         compare = builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered
         return compare(symbol, self.raw, self.like(other).raw)
 
-    def replaced(self, condition: ir.Value, other: "Vector | float") -> "Vector":
+    def replaced(self, condition: ir.Value, other: Vector | float) -> Vector:
         return Vector(self.code, self.code.builder.select(condition, self.like(other).raw, self.raw))
 
-    def at_most(self, limit: "Vector | float") -> "Vector":
+    def at_most(self, limit: Vector | float) -> Vector:
         """NaN here stays."""
         return self.replaced(self.compare(">", limit), limit)
 
-    def at_least(self, limit: "Vector | float") -> "Vector":
+    def at_least(self, limit: Vector | float) -> Vector:
         return self.replaced(self.compare("<", limit), limit)
 
     def bits(self) -> ir.Value:
         return self.code.builder.bitcast(self.raw, ir.VectorType(I32, self.lanes))
 
-    def shuffled(self, order: list[int], other: "Vector | None" = None) -> "Vector":
+    def shuffled(self, order: list[int], other: Vector | None = None) -> Vector:
         """Picks lanes, where those of `other` are counted after these."""
         indices = ir.VectorType(I32, len(order))(order)
         return Vector(self.code, self.code.builder.shuffle_vector(self.raw, (other or self).raw, indices))
 
-    def repeated(self, lanes: int) -> "Vector":
+    def repeated(self, lanes: int) -> Vector:
         return self.shuffled([0] * lanes)
 
     def store(self, address: Number, storage: Storage = Storage.float32) -> None:
