@@ -2,7 +2,7 @@
 
 python benchmarks/tag_speed.py --model DIR        (an export trained on EWT with default settings)
 
-In training PyTorch gets its features as ready-made ids, and we get strings. Tagging goes from strings in memory to a
+In training both get their features as ready-made ids. Tagging goes from strings in memory to a
 list of tags for each sentence, over all three splits. UDPipe is another model: it has one thread, and is trained for
 UPOS alone, for one iteration on part of the data. Only its `tag` calls are timed.
 """
@@ -41,36 +41,26 @@ def count(sentences):
 
 
 def recurra_step(path):
-    import tensorflow as tf
-
-    from recurra.apps.tag.features import word_features
     from recurra.apps.tag.preparation import prepare
-    from recurra.apps.tag.segmenter import UNITS, letters_of
-    from recurra.apps.text import normalise
+    from recurra.apps.tag.segmenter import UNITS
 
     with prepared(prepare, path, None, None, None, False) as (task, run):
         seconds, batches, weights = time_steps(task, run)
     words, segmenter, config = task.model.words.features, task.model.segmenter.features, task.model.config
-
-    def as_ids(tokens, lengths, tags, texts, opens):
-        (distinct, which), letters = tf.unique(tokens), letters_of(texts)
-        opens = tf.gather_nd(opens, tf.stack([letters.rows, letters.start], axis=1))
-        word_ids = words.ids(word_features(normalise(distinct).text))
-        return word_ids, which, lengths, tags, segmenter.ids(letters.features), letters.counts, opens
 
     word_groups, letter_groups = [[0], [*range(1, 7), 13], [*range(7, 13)]], [[0, 2, 3, 4], [1, 5]]
     sizes = [
         [*words.embedding.table.shape, word_groups, config["units"], config["layers"], len(config["tags"])],
         [*segmenter.embedding.table.shape, letter_groups, UNITS, 1, 1],
     ]
-    return seconds, listed(itertools.starmap(as_ids, batches)), weights, sizes
+    return seconds, listed(batches), weights, sizes
 
 
 def torch_steps(batches, weights, sizes):
     import torch
     import torch_peers as peers
 
-    def tensors(word_ids, which, lengths, tags, letter_ids, counts, opens):
+    def tensors(word_ids, pieces, owners, which, lengths, tags, letter_ids, counts, opens):
         words = torch.tensor(word_ids), *peers.padded(which, lengths)
         letters = torch.tensor(letter_ids), *peers.padded(range(len(letter_ids)), counts)
         return words, peers.padded(tags, lengths)[0], letters, peers.padded(opens, counts)[0]
@@ -172,7 +162,7 @@ def main():
 
     seconds, batches, weights, sizes = in_own_process(recurra_step, str(files[0]))
     peer_seconds = in_own_process(torch_steps, batches, weights, sizes, environment=TORCH_SETTINGS)
-    trained = sum(len(batch[1]) for batch in batches)
+    trained = sum(len(batch[3]) for batch in batches)
     tagging, raw = in_own_process(recurra_rates, arguments.model, sentences, texts)
     peers = in_own_process(torch_rates, sizes[0], tokens, sentences, environment=TORCH_SETTINGS)
     udpipe, on_known = in_own_process(udpipe_rates, tokens[part], tags[part], sentences)

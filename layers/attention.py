@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import keras
 from keras import ops
 
+from recurra.layers.base import Layer
 from recurra.layers.masks import fitted_mask
 from recurra.layers.typing import Shape, Tensor
 
@@ -17,7 +18,7 @@ class Memory(NamedTuple):
     bias: Tensor  # [batch, 1, 1, steps]: 0, or very negative at masked steps
 
 
-class Attention(keras.layers.Layer):
+class Attention(Layer):
     """Base class: output = concat over heads of (softmax(score(q, k)) v), times W_o, plus b_o.
 
     Call the layer on `(query, memory)`, or call `prepare(memory)` once and `attend` at each decoding step.

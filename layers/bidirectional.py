@@ -1,12 +1,15 @@
 """Runs a recurrent layer in both directions."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
 from keras import ops
 
+from recurra.layers.base import Layer
+from recurra.layers.engine.primitives import as_tensor
+from recurra.layers.masks import passed_on
 from recurra.layers.recurrent import Recurrent
 from recurra.layers.typing import Shape, State, Tensor
 
@@ -20,7 +23,7 @@ MERGES: dict[str | None, Callable[[Tensor, Tensor], Any]] = {
 
 
 @keras.saving.register_keras_serializable("recurra")
-class Bidirectional(keras.layers.Layer):
+class Bidirectional(Layer):
     """`keras.layers.Bidirectional` for this package's layers. The two directions run at the same time.
 
     Outputs are zero at masked steps, and the mask is passed on. States come forward first.
@@ -31,6 +34,7 @@ class Bidirectional(keras.layers.Layer):
     Args:
         layer: The layer to copy for each direction.
         merge_mode: "concat", "sum", "mul", "ave", or None for both outputs.
+        weights: What to start from, as `get_weights` gives them.
         backward_layer: Another layer for the second direction.
     """
 
@@ -38,6 +42,7 @@ class Bidirectional(keras.layers.Layer):
         self,
         layer: Recurrent,
         merge_mode: str | None = "concat",
+        weights: Sequence[Any] | None = None,
         backward_layer: Recurrent | None = None,
         **kwargs: Any,
     ) -> None:
@@ -49,9 +54,12 @@ class Bidirectional(keras.layers.Layer):
                 )
         if merge_mode not in MERGES:
             raise ValueError(f"Expected `merge_mode` to be one of {list(MERGES)}. Received: {merge_mode!r}")
+        if weights is not None and not isinstance(weights, Sequence):
+            raise ValueError(f"Expected `weights`, the third argument, to be a list. Received: {weights}")
         kwargs.setdefault("dtype", layer.dtype_policy)
         super().__init__(**kwargs)
         self.merge_mode = merge_mode
+        self._first_weights = list(weights or ())
         name = layer.name.removeprefix("forward_")
         self.forward_layer = layer.copy(name=f"forward_{name}")
         self.backward_layer = backward_layer or layer.copy(
@@ -63,6 +71,11 @@ class Bidirectional(keras.layers.Layer):
             if getattr(layer, flag) != getattr(self.backward_layer, flag):
                 raise ValueError(f"Expected `layer` and `backward_layer` to agree on `{flag}`.")
             setattr(self, flag, getattr(layer, flag))
+        widths = (layer.cell.output_size, self.backward_layer.cell.output_size)
+        if merge_mode not in ("concat", None) and widths[0] != widths[1]:
+            raise ValueError(
+                f"Expected layers of one width for `merge_mode={merge_mode!r}`. Received: {widths}"
+            )
         self.forward_layer.zero_output_for_mask = self.backward_layer.zero_output_for_mask = True
         self.supports_masking = True
 
@@ -70,6 +83,14 @@ class Bidirectional(keras.layers.Layer):
         for layer in (self.forward_layer, self.backward_layer):
             if not layer.built:
                 layer.build(sequences_shape)
+        if self._first_weights:
+            self.set_weights(self._first_weights)
+            self._first_weights.clear()
+
+    @property
+    def states(self) -> tuple[keras.Variable, ...] | None:
+        """Those that a stateful layer carries, forward first."""
+        return (*(self.forward_layer.states or ()), *(self.backward_layer.states or ())) or None
 
     def reset_state(self) -> None:
         self.forward_layer.reset_state()
@@ -86,11 +107,14 @@ class Bidirectional(keras.layers.Layer):
         sequences_mask: Tensor | None = None,
     ) -> Any:
         mask = sequences_mask if mask is None else mask
-        count = len(self.forward_layer.cell.state_size)
+        count = len(self.forward_layer.state_size)
         states = (None, None) if initial_state is None else (initial_state[:count], initial_state[count:])
         forward, backward = (
             layer(sequences, initial_state=state, mask=mask, training=training, paired=True)
             for layer, state in zip((self.forward_layer, self.backward_layer), states, strict=True)
+        )
+        forward, backward = keras.tree.map_structure(
+            lambda x: as_tensor(x, self.compute_dtype), (forward, backward)
         )
         return self._join(forward, backward, MERGES[self.merge_mode])
 
@@ -112,10 +136,10 @@ class Bidirectional(keras.layers.Layer):
         return (*([merged] if self.merge_mode else merged), *forward[1:], *backward[1:])
 
     def compute_mask(self, sequences: Tensor, mask: Any) -> Any:
-        mask = keras.tree.flatten(mask)[0] if self.return_sequences else None
+        mask = passed_on(mask) if self.return_sequences else None
         masks = [mask] * (1 if self.merge_mode else 2)
         if self.return_state:
-            masks += [None] * len([*self.forward_layer.cell.state_size, *self.backward_layer.cell.state_size])
+            masks += [None] * len(self.forward_layer.state_size + self.backward_layer.state_size)
         return masks if len(masks) > 1 else mask
 
     def get_config(self) -> dict[str, Any]:

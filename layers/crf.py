@@ -12,6 +12,7 @@ import numpy as np
 from keras import ops
 from keras.src.backend.common.masking import get_keras_mask
 
+from recurra.layers.base import Layer
 from recurra.layers.engine.primitives import require, scan, take_rows, transposed_mask
 from recurra.layers.fit_weights import fit_weights
 from recurra.layers.masks import fitted_mask, require_size, shapes_agree
@@ -22,7 +23,7 @@ _UNDERFLOW = -70.0  # a log-probability below this is near the end of float32's 
 
 
 @keras.saving.register_keras_serializable("recurra")
-class CRF(keras.layers.Layer):
+class CRF(Layer):
     """p(y | x) = exp(start[y_1] + sum_t x_t[y_t] + sum_t transitions[y_t-1, y_t] + end[y_T]) / Z(x).
 
     Lafferty et al. 2001, "Conditional Random Fields". The inputs x are emission scores [batch, steps, tags],

@@ -8,6 +8,7 @@ import numpy as np
 from keras import ops
 from numpy.typing import ArrayLike
 
+from recurra.layers.base import Layer
 from recurra.layers.cells.esn import ESN
 from recurra.layers.masks import fitted_mask
 from recurra.layers.reservoir import Reservoir
@@ -22,7 +23,7 @@ Block = tuple[slice, slice, np.ndarray, np.ndarray]  # steps, rows, and their st
 
 
 @keras.saving.register_keras_serializable("recurra")
-class EchoState(keras.layers.Layer):
+class EchoState(Layer):
     """Jaeger 2001, "The 'echo state' approach to analysing and training recurrent neural networks".
 
         x = (input - mean) / deviation

@@ -6,6 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from recurra.layers.base import Layer
 from recurra.layers.cells.gru import GRUCell
 from recurra.layers.engine.primitives import first_mask, take_rows
 from recurra.layers.masks import fitted_mask
@@ -15,7 +16,7 @@ AGGREGATIONS = ("sum", "mean")
 
 
 @keras.saving.register_keras_serializable("recurra")
-class GraphNetwork(keras.layers.Layer):
+class GraphNetwork(Layer):
     """Passes messages along edges, and updates every node with one recurrent cell, for some rounds.
 
         h_v = x_v W_x + b_x                                       to begin with

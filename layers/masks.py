@@ -15,9 +15,7 @@ def fitted_mask(mask: Any, inputs: Tensor) -> Tensor | None:
     """`mask` as booleans [batch, steps], for `inputs` [batch, steps, ...]. One row serves the whole batch."""
     if mask is None or (mask := _single(mask)) is None:
         return None
-    mask = as_tensor(mask, "bool")
-    if len(mask.shape) == 3 and mask.shape[2] == 1:
-        mask = mask[:, :, 0]
+    mask = _without_last_axis(as_tensor(mask, "bool"))
     expected = tuple(inputs.shape[:2])
     if not (shapes_agree(mask.shape, expected) or shapes_agree(mask.shape, (1, expected[1]))):
         raise ValueError(
@@ -35,6 +33,13 @@ def fitted_mask(mask: Any, inputs: Tensor) -> Tensor | None:
     return ops.broadcast_to(ops.reshape(mask, (rows, steps)), (batch, steps))
 
 
+def passed_on(mask: Any) -> Tensor | None:
+    """The mask to attach to a layer's sequences, from the one that it was given."""
+    if mask is None or (mask := _single(mask)) is None:
+        return None
+    return _without_last_axis(mask if hasattr(mask, "shape") else as_tensor(mask, "bool"))
+
+
 def require_size(values: Tensor, axis: int, size: Tensor | int, message: str) -> None:
     """Checks a size that may be unknown until the graph runs."""
     found = ops.shape(values)[axis]
@@ -46,6 +51,10 @@ def require_size(values: Tensor, axis: int, size: Tensor | int, message: str) ->
 
 def shapes_agree(a: Shape, b: Shape) -> bool:
     return len(a) == len(b) and all(m is None or n is None or m == n for m, n in zip(a, b, strict=True))
+
+
+def _without_last_axis(mask: Tensor) -> Tensor:
+    return mask[:, :, 0] if len(mask.shape) == 3 and mask.shape[2] == 1 else mask
 
 
 def _single(mask: Any) -> Any:

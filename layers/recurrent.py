@@ -1,5 +1,6 @@
 """The layer that runs a cell over sequences."""
 
+import operator
 from typing import Any, ClassVar
 
 import keras
@@ -7,17 +8,19 @@ from keras import ops
 from keras.src.utils.tracking import no_automatic_dependency_tracking
 
 from recurra.layers import engine
+from recurra.layers.arguments import by_name
+from recurra.layers.base import Layer
 from recurra.layers.cells.base import RECURRENT_MASK, Cell
 from recurra.layers.engine.job import Job
 from recurra.layers.engine.primitives import as_tensor
-from recurra.layers.masks import fitted_mask, require_size, shapes_agree
+from recurra.layers.masks import fitted_mask, passed_on, require_size, shapes_agree
 from recurra.layers.typing import Shape, State, Tensor, Weights
 
 FLAGS = ("return_sequences", "return_state", "go_backwards", "stateful", "unroll", "zero_output_for_mask")
 
 
 @keras.saving.register_keras_serializable("recurra")
-class Recurrent(keras.layers.Layer):
+class Recurrent(Layer):
     """Runs any `Cell` on the engine, as `keras.layers.RNN` would run it.
 
     At a masked step the state is carried and the output repeats. The mask is passed on to the next layer.
@@ -34,6 +37,8 @@ class Recurrent(keras.layers.Layer):
         stateful: Start each batch from the last state of the batch before, until `reset_state`.
         unroll: Write out every step in the graph, with no loop. The length must be fixed.
         zero_output_for_mask: Give zeros at a masked step.
+        use_cudnn: "auto" runs a standard LSTM or GRU on cuDNN where there is a GPU. False never does, and True
+            raises an error where it cannot.
     """
 
     def __init__(
@@ -45,10 +50,13 @@ class Recurrent(keras.layers.Layer):
         stateful: bool = False,
         unroll: bool = False,
         zero_output_for_mask: bool = False,
+        use_cudnn: bool | str = "auto",
         **kwargs: Any,
     ) -> None:
         if not isinstance(cell, Cell):
             raise ValueError(f"Expected `cell` to be a `recurra.layers.Cell`. Received: cell={cell}")
+        if use_cudnn not in ("auto", True, False):
+            raise ValueError(f"Expected `use_cudnn` to be 'auto', True or False. Received: {use_cudnn!r}")
         kwargs.setdefault("dtype", cell.dtype_policy)
         super().__init__(**kwargs)
         self.cell = cell
@@ -58,8 +66,21 @@ class Recurrent(keras.layers.Layer):
         self.stateful = stateful
         self.unroll = unroll
         self.zero_output_for_mask = zero_output_for_mask
+        self.use_cudnn = use_cudnn
         self.supports_masking = True
         self.states: list[keras.Variable] | None = None
+
+    @property
+    def state_size(self) -> list[Any]:
+        """For each state tensor, its width, or its shape without the batch axis."""
+        return [shape[1] if len(shape) == 2 else shape[1:] for shape in self.cell.state_shapes(None)]
+
+    def get_initial_state(self, batch_size: Any) -> list[Tensor]:
+        return list(self.cell.get_initial_state(batch_size))
+
+    def _gains_from_xla(self) -> bool:
+        may_use_cudnn = self.use_cudnn and self.cell.cudnn_kernel and not self.unroll
+        return super()._gains_from_xla() and not may_use_cudnn
 
     def build(self, sequences_shape: Shape, initial_state_shape: Any = None) -> None:
         _check_rank(sequences_shape)
@@ -115,11 +136,13 @@ class Recurrent(keras.layers.Layer):
         outputs, state = engine.scan(
             job, training=bool(training), unroll=self.unroll, siblings=2 if paired else 1
         )
-        state = state[: len(self.cell.state_size)]
+        state = state[: len(self.state_size)] if job.return_state else []
         if self.stateful:
             self._keep_states(state)
         if self.go_backwards and self.return_sequences and not paired:
             outputs = ops.flip(outputs, axis=1)
+        if self.compute_dtype != self.cell.compute_dtype:
+            outputs, *state = (ops.cast(x, self.compute_dtype) for x in (outputs, *state))
         return (outputs, *state) if self.return_state else outputs
 
     def job(self, inputs: Tensor, initial_state: State | None, mask: Tensor | None, training: bool) -> Job:
@@ -145,6 +168,7 @@ class Recurrent(keras.layers.Layer):
             all_outputs=self.return_sequences,
             zero_masked=self.zero_output_for_mask,
             return_state=self.return_state or self.stateful,
+            use_cudnn=self.use_cudnn,
         )
 
     def _checked(self, state: State, rows: Tensor) -> list[Tensor]:
@@ -173,10 +197,10 @@ class Recurrent(keras.layers.Layer):
         return (outputs, *self.cell.state_shapes(sequences_shape[0])) if self.return_state else outputs
 
     def compute_mask(self, sequences: Tensor, mask: Any) -> Any:
-        mask = keras.tree.flatten(mask)[0] if self.return_sequences else None
+        mask = passed_on(mask) if self.return_sequences else None
         if mask is not None and self.go_backwards:
             mask = ops.flip(mask, axis=1)
-        return [mask] + [None] * len(self.cell.state_size) if self.return_state else mask
+        return [mask] + [None] * len(self.state_size) if self.return_state else mask
 
     def copy(self, **changes: Any) -> Recurrent:
         """An unbuilt layer like this one, with changes to its config."""
@@ -191,6 +215,7 @@ class Recurrent(keras.layers.Layer):
         return (
             keras.layers.Layer.get_config(self)
             | {flag: getattr(self, flag) for flag in FLAGS}
+            | ({} if self.use_cudnn == "auto" else {"use_cudnn": self.use_cudnn})
             | self.cell_config()
         )
 
@@ -202,13 +227,23 @@ class Recurrent(keras.layers.Layer):
 
 
 class CellLayer(Recurrent):
-    """A `Recurrent` that makes its own `cell_class`, and takes that cell's options beside its own."""
+    """A `Recurrent` that makes its own `cell_class`, and takes that cell's options beside its own.
+
+    Each of those options can be read as an attribute.
+    """
 
     cell_class: ClassVar[type[Cell]]
 
-    def __init__(self, units: int, **kwargs: Any) -> None:
-        kwargs.pop("use_cudnn", None)  # `keras.layers.LSTM` takes it; nothing here calls cuDNN
-        options = {name: kwargs.pop(name) for name in self.cell_class.all_options() if name in kwargs}
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        for name in cls.cell_class.all_options() if "cell_class" in vars(cls) else ():
+            if not hasattr(cls, name):
+                setattr(cls, name, property(operator.attrgetter(f"cell.{name}")))
+
+    def __init__(self, units: int, *args: Any, **kwargs: Any) -> None:
+        kwargs = by_name(self.cell_class.keras_layer, args, kwargs)
+        names = [*self.cell_class.all_options(), "implementation"]
+        options = {name: kwargs.pop(name) for name in names if name in kwargs}
         shared = {name: kwargs[name] for name in ("dtype", "trainable") if name in kwargs}
         super().__init__(self.cell_class(units, **options, **shared), **kwargs)
 
@@ -218,6 +253,10 @@ class CellLayer(Recurrent):
 
     def cell_config(self) -> dict[str, Any]:
         return self.cell.option_config()
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Recurrent:
+        return cls(**cls.cell_class.without_lacking(config))
 
 
 def _check_rank(shape: Shape) -> None:

@@ -6,8 +6,9 @@ from typing import Any
 import keras
 from keras import ops
 
+from recurra.layers.base import Layer
 from recurra.layers.bidirectional import Bidirectional
-from recurra.layers.masks import fitted_mask
+from recurra.layers.masks import fitted_mask, passed_on
 from recurra.layers.recurrent import Recurrent
 from recurra.layers.typing import Shape, Tensor
 
@@ -16,7 +17,7 @@ OPTIONS = ("bidirectional", "connection", "normalize", "dropout", "input_depth",
 
 
 @keras.saving.register_keras_serializable("recurra")
-class Stack(keras.layers.Layer):
+class Stack(Layer):
     """Levels of any recurrent layers, each followed by layer normalisation.
 
         plain:     x[k] = norm(level(x[k - 1]))
@@ -126,7 +127,7 @@ class Stack(keras.layers.Layer):
         return (*sequences_shape[: 2 if self.return_sequences else 1], self.output_size)
 
     def compute_mask(self, sequences: Tensor, mask: Any) -> Any:
-        return mask if self.return_sequences else None
+        return passed_on(mask) if self.return_sequences else None
 
     def get_config(self) -> dict[str, Any]:
         layers = [level.forward_layer if self.bidirectional else level for level in self.levels]

@@ -7,6 +7,7 @@ import keras
 from keras import ops
 
 from recurra.layers import engine
+from recurra.layers.base import Layer
 from recurra.layers.engine.job import TreeJob, TreeStep
 from recurra.layers.engine.primitives import as_tensor, first_mask
 from recurra.layers.engine.tree_schedule import unpadded
@@ -14,7 +15,7 @@ from recurra.layers.masks import fitted_mask
 from recurra.layers.typing import Shape, State, Tensor, Weights
 
 
-class TreeLayer(keras.layers.Layer):
+class TreeLayer(Layer):
     """Base class: computes each node's state from its input and its children's, a height at a time.
 
     Call it on `[inputs, links]`, with nodes in any order. `inputs` is [batch, nodes, width]. `links` is

@@ -11,6 +11,22 @@ def own_code_cache(tmp_path_factory):
 
 
 @pytest.fixture
+def gpu_in_sight(monkeypatch):
+    """TensorFlow reports a GPU, so graphs are traced as for one. Those that hold cuDNN's op cannot be run."""
+    import tensorflow as tf
+    from keras.src.backend.tensorflow import rnn
+
+    gpu = tf.config.PhysicalDevice("/physical_device:GPU:0", "GPU")
+    for name in ("get_visible_devices", "list_physical_devices"):
+        real = getattr(tf.config, name)
+        monkeypatch.setattr(
+            tf.config, name, lambda kind=None, real=real: real(kind) + [gpu] * (kind != "CPU")
+        )
+    monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda _: {"device_name": "a mock GPU"})
+    monkeypatch.setattr(rnn, "_is_gpu_available", lambda: True)
+
+
+@pytest.fixture
 def caplog(caplog, monkeypatch):
     """The command line keeps the project's log to itself, and an earlier test may have run it."""
     monkeypatch.setattr(logging.getLogger("recurra"), "propagate", True)

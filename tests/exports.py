@@ -40,12 +40,17 @@ def peak_gib(folder, app, model, text, *options):
     return int(subprocess.check_output([sys.executable, "-c", measure, *predict])) / 2**20
 
 
+def nodes_of(graph):
+    """Those of a `GraphDef` and of its function library."""
+    return [*graph.node, *(node for function in graph.library.function for node in function.node_def)]
+
+
 def op_names(folder):
     """Every op in the graph and its function library, and `_XlaMustCompile` if anything asks for it."""
     model = saved_model_pb2.SavedModel.FromString(Path(folder, "saved_model.pb").read_bytes())
     graph = model.meta_graphs[0].graph_def
     functions = graph.library.function
-    nodes = [*graph.node, *(node for function in functions for node in function.node_def)]
+    nodes = nodes_of(graph)
     names = {node.op for node in nodes} - {function.signature.name for function in functions}
     if any(
         "_XlaMustCompile" in part.attr and part.attr["_XlaMustCompile"].b for part in (*nodes, *functions)

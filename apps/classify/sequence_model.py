@@ -9,7 +9,7 @@ from recurra.apps.classify.model import ClassifierModel
 from recurra.apps.classify.pooling import Pooling
 from recurra.apps.modelling.bounded import Outputs, in_groups
 from recurra.apps.modelling.parts import Linear
-from recurra.apps.modelling.sequences import SequenceLayer, rows_of
+from recurra.apps.modelling.sequences import SequenceLayer, over_sequences, rows_of
 from recurra.apps.text import Normalised
 from recurra.apps.text.cutting import cut
 from recurra.layers.typing import Tensor
@@ -48,7 +48,10 @@ class SequenceClassifier(ClassifierModel):
         filled = tf.maximum(lengths, 1)
         is_real = tf.gather(lengths > 0, rows := rows_of(filled))
         ids = tf.scatter_nd(tf.where(is_real), ids, tf.shape(rows, tf.int64))
-        states = self.embedding(ids)
-        for layer in self.encoder:
-            states = layer(self.dropout(states, training=training), filled, training=training)
-        return self.pooling(states, filled)
+
+        def encode(states: Tensor) -> Tensor:
+            for layer in self.encoder:
+                states = layer(self.dropout(states, training=training), filled, training=training)
+            return states
+
+        return self.pooling(over_sequences(encode, self.embedding(ids), filled), filled)

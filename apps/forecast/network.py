@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from recurra.apps.forecast.layout import Layout
 from recurra.apps.modelling.parts import Dropout, Linear
-from recurra.apps.modelling.sequences import layer_class
+from recurra.apps.modelling.sequences import call_recurrent, layer_class
 from recurra.layers.typing import Tensor
 
 HEADS = 4
@@ -89,7 +89,9 @@ class Network(keras.layers.Layer):
         embedded = tf.nn.relu(self.embed(tf.concat(parts, axis=3)) + self.identity)
         outputs = embedded = tf.reshape(embedded, [-1, self.segments, embedded.shape[-1]])
         for layer in self.stack:
-            outputs = _unrolled(layer, outputs) if unrolled else layer.call(outputs, training=training)
+            outputs = (
+                _unrolled(layer, outputs) if unrolled else call_recurrent(layer, outputs, training=training)
+            )
         return tf.concat([outputs, embedded[:, -1]], axis=1), anchor, spread
 
     def _in_segments(self, values: Tensor, groups: int) -> Tensor:

@@ -65,12 +65,12 @@ class OnlineForecaster:
         self.targets, self.horizon, self.steps = list(targets), horizon, max(horizon, 1)
         self.visible = np.array([horizon > 0 or place not in targets for place in range(columns)])
         keras.utils.set_random_seed(settings.seed)
-        cell = layer_class(name)(settings.units).cell
+        cell = layer_class(name)(settings.units, dtype="float32").cell
         cell.build((1, 3 * int(self.visible.sum())))
         state = sum(int(np.prod(shape)) for shape in cell.state_shapes(1))
         if rule == "rtrl" and state * cell.count_params() > MOST_RTRL_VALUES:
             raise UserError(f"--units {settings.units} is too many for RTRL. Use fewer, or --rule tbptt.")
-        readout = keras.layers.Dense(self.steps * len(targets), kernel_initializer="zeros")
+        readout = keras.layers.Dense(self.steps * len(targets), kernel_initializer="zeros", dtype="float32")
         optimizer = keras.optimizers.Adam(settings.learning_rate, global_clipnorm=1.0)
         self.learner = learner(
             cell, readout, optimizer, _loss, **{"steps": TRUNCATION} if rule == "tbptt" else {}

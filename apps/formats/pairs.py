@@ -38,6 +38,7 @@ def read_pairs(
     encoding: str = "utf-8",
     skipped: Skipped | None = None,
     choices: Choices | None = None,
+    in_nfc: bool = True,
 ) -> Iterator[Pair]:
     """Pairs from two columns of a table, or from two files whose lines are aligned."""
     skipped, choices = skipped or Skipped(), choices or Choices()
@@ -49,11 +50,13 @@ def read_pairs(
         pairs = chain.from_iterable(
             _from_table(table, source_column, target_column, skipped, choices) for table in tables
         )
+    if in_nfc:
+        pairs = (Pair(*(normalize("NFC", side) for side in pair)) for pair in pairs)
     return at_least_one(pairs, describe(source), skipped)
 
 
 def _pair(source: str, target: str, where: Callable[[int], str], number: int) -> Pair:
-    return Pair(*(normalize("NFC", within_limit(side, where, number)) for side in (source, target)))
+    return Pair(*(within_limit(side, where, number) for side in (source, target)))
 
 
 def _from_aligned(source: Source, target: Source, encoding: str, skipped: Skipped) -> Iterator[Pair]:

@@ -1,9 +1,12 @@
 """`tfds:NAME[:SPLIT]` sources. TensorFlow Datasets is imported only when one is named."""
 
+import functools
+import logging
 import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
+from itertools import islice
 from typing import Any
 
 from recurra.apps.errors import UserError
@@ -14,6 +17,11 @@ from .table import Cell, Row, Table, to_cell
 # A name may end in a version, and a split may hold a slice: imdb_reviews:1.0.0:train[:10%]
 _SOURCE = re.compile(r"tfds:([^:]+(?::[\d*]+\.[\d*]+\.[\d*]+)?)(?::(.+))?")
 _DEV_SPLITS = ("dev", "validation", "valid", "val")
+_PEEKED_EXAMPLES = 100
+_NO_LABEL = {"", "_"}
+
+log = logging.getLogger("recurra")
+type _Column = tuple[tuple[str, ...], Callable[[Any], Cell]]  # the keys that lead to a value, and its reader
 
 
 def dev_source(source: Source) -> Source | None:
@@ -22,8 +30,34 @@ def dev_source(source: Source) -> Source | None:
 
 
 def evaluation_source(source: Source) -> Source:
-    """The test (or else dev) split of a TFDS dataset named without a split; any other source as it is."""
-    return _with_split(source, ("test", *_DEV_SPLITS)) or source
+    """For a TFDS dataset named without a split: its test split if that has labels, or else its dev split."""
+    test, dev = _with_split(source, ("test",)), _with_split(source, _DEV_SPLITS)
+    if test and dev and not _labelled_columns(dev) <= _labelled_columns(test):
+        log.info(f"Scoring {dev}, as the test split has no labels.")
+        return dev
+    if chosen := test or dev:
+        log.info(f"Scoring {chosen}.")
+    return chosen or source
+
+
+def _labelled_columns(source: str) -> set[str]:
+    """The columns that may hold answers, and that some of the first examples fill."""
+    from tensorflow_datasets import features
+
+    builder = _prepare(_parse(source)[0])
+    table = open_tfds(source)
+    classes = [
+        name
+        for name, feature in builder.info.features.items()
+        if isinstance(_item(feature), features.ClassLabel) or name == table.supervised[1]
+    ]
+    return {
+        name
+        for _, cells in islice(table.rows, _PEEKED_EXAMPLES)
+        for name, cell in zip(table.names, cells, strict=True)
+        if (name in classes or not classes)
+        and not _NO_LABEL.issuperset(cell if isinstance(cell, tuple) else [cell])
+    }
 
 
 def _with_split(source: Source, wanted: tuple[str, ...]) -> str | None:
@@ -41,18 +75,23 @@ def open_tfds(source: str) -> Table:
     name, split = _parse(source)
     builder = _prepare(name)
     splits = [str(known) for known in builder.info.splits]
+    split = split or (splits[0] if len(splits) == 1 else "train")
+    for named in re.sub(r"\[.*?]|\s", "", split).split("+"):
+        if named not in (*splits, "all"):
+            raise UserError(f"tfds:{name} has no split {named!r}. Its splits are: {', '.join(splits)}.")
     try:
-        dataset = builder.as_dataset(split=split or (splits[0] if len(splits) == 1 else "train"))
+        dataset = builder.as_dataset(split=split)
     except ValueError, KeyError, AssertionError:
-        raise UserError(
-            f"tfds:{name} has no split {split or 'train'!r}. Its splits are: {', '.join(splits)}."
-        ) from None
-    features = builder.info.features
-    readers = {key: reader for key in features if (reader := _cell_reader(features[key]))}
+        sizes = ", ".join(f"{known} has {builder.info.splits[known].num_examples:,}" for known in splits)
+        raise UserError(f"tfds:{name}: the slice {split!r} selects no examples ({sizes}).") from None
+    readers = _named_columns(name, builder.info.features)
 
     def rows() -> Iterator[Row]:
         for number, example in enumerate(tfds.as_numpy(dataset), 1):
-            yield number, [reader(example[key]) for key, reader in readers.items()]
+            yield (
+                number,
+                [read(functools.reduce(dict.__getitem__, keys, example)) for keys, read in readers.values()],
+            )
 
     table = Table(source, list(readers), rows(), "example")
     keys = list(builder.info.supervised_keys or ())
@@ -86,12 +125,49 @@ def _prepare(name: str) -> Any:
     return builder
 
 
+def _named_columns(dataset: str, root: Any) -> dict[str, _Column]:
+    """A nested feature, such as a `Translation`, gives a column for each of its parts."""
+    found = dict(_columns(root, ()))
+    if unread := [".".join(keys) for keys, column in found.items() if column is None]:
+        _say_once(f"tfds:{dataset}: left out {', '.join(unread)}, which is not text, a label or a number.")
+    return {".".join(keys): column for keys, column in found.items() if column}
+
+
+def _columns(feature: Any, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], _Column | None]]:
+    from tensorflow_datasets import features
+
+    if isinstance(feature, features.TranslationVariableLanguages) and feature.languages:
+        for language in feature.languages:
+            yield (*keys, language), (keys, functools.partial(_in_language, language.encode()))
+    elif isinstance(feature, features.FeaturesDict):
+        for key, part in feature.items():
+            yield from _columns(part, (*keys, key))
+    else:
+        reader = _cell_reader(feature)
+        yield keys, (keys, reader) if reader else None
+
+
+def _in_language(language: bytes, texts: dict[str, Any]) -> Cell:
+    return to_cell(dict(zip(texts["language"], texts["translation"], strict=True)).get(language, b""))
+
+
+@functools.cache  # a dataset is opened for each split and each pass
+def _say_once(message: str) -> None:
+    log.info(message)
+
+
+def _item(feature: Any) -> Any:
+    from tensorflow_datasets import features
+
+    return feature.feature if isinstance(feature, features.Sequence) else feature
+
+
 def _cell_reader(feature: Any) -> Callable[[Any], Cell] | None:
     """How a feature's values become cells, or None for one that is not text, a label or a number."""
     from tensorflow_datasets import features
 
-    is_sequence = isinstance(feature, features.Sequence)
-    item = feature.feature if is_sequence else feature
+    item = _item(feature)
+    is_sequence = item is not feature
     if isinstance(item, features.ClassLabel):
         names = [*item.names, ""]  # The label -1 marks an unlabelled example.
         return (lambda ids: tuple(names[i] for i in ids)) if is_sequence else names.__getitem__

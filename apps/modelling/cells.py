@@ -8,6 +8,7 @@ from pathlib import Path
 from recurra.apps.errors import UserError
 
 STOCK_CELLS = ("keras-lstm", "keras-gru")
+CUDNN_CELLS = ("lstm", "gru", *STOCK_CELLS)
 
 
 def cell_names() -> list[str]:

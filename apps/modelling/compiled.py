@@ -1,5 +1,6 @@
 """Runs row-by-row work through XLA in training, where TensorFlow would make a pass over memory for each op."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,9 +13,8 @@ ROW_STEP = 128
 
 def rounded_rows(count: Tensor) -> Tensor:
     """XLA compiles once for each shape, so sizes are rounded up: by 128, or by an eighth when large."""
-    step = tf.maximum(
-        ROW_STEP, 2 ** (tf.cast(tf.math.log(tf.cast(count + 1, tf.float32)) / 0.6931, tf.int32) - 2)
-    )
+    power = tf.math.floor(tf.math.log(tf.cast(count + 1, tf.float32)) / math.log(2))
+    step = tf.maximum(ROW_STEP, tf.cast(tf.round(2 ** (power - 2)), tf.int32))
     return (count + step - 1) // step * step
 
 

@@ -1,6 +1,8 @@
 """Small layers, in the forms that are quickest on a CPU."""
 
+import contextlib
 import json
+from collections.abc import Iterator
 from typing import Any, Self
 
 import keras
@@ -9,6 +11,17 @@ import tensorflow as tf
 from recurra.layers.typing import Tensor
 
 MASKS = 61
+
+
+@contextlib.contextmanager
+def in_float32() -> Iterator[None]:
+    """The apps' models compute in float32, whatever policy the caller has set for its own."""
+    policy = keras.config.dtype_policy()
+    keras.config.set_dtype_policy("float32")
+    try:
+        yield
+    finally:
+        keras.config.set_dtype_policy(policy)
 
 
 class ConfiguredModel(keras.Model):
@@ -24,7 +37,8 @@ class ConfiguredModel(keras.Model):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(json.loads(config["json"]))
+        with in_float32():
+            return cls(json.loads(config["json"]))
 
 
 class Dropout(keras.layers.Layer):

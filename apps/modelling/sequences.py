@@ -1,6 +1,7 @@
 """Any `--cell`, over a batch of sequences, in one direction or two."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -11,6 +12,7 @@ from recurra import layers
 from recurra.apps.modelling.cells import STOCK_CELLS, plain
 from recurra.apps.modelling.exporting import is_exporting
 from recurra.layers import engine
+from recurra.layers.engine.devices import is_on_gpu
 from recurra.layers.engine.flat import flatten, spread
 from recurra.layers.typing import Shape, State, Tensor
 
@@ -28,6 +30,24 @@ def mask_of(lengths: Tensor) -> Tensor:
 def rows_of(lengths: Tensor) -> Tensor:
     """The row of each token of a flat batch."""
     return tf.unstack(tf.where(mask_of(lengths)), axis=1)[0]
+
+
+def over_sequences(layers: Callable[[Tensor], Tensor], flat: Tensor, lengths: Tensor) -> Tensor:
+    """`layers(flat)`. A GPU scans padded batches, so there the batch is padded once for all of the layers."""
+    if not is_on_gpu():
+        return layers(flat)
+    mask = mask_of(lengths)
+    return flatten(layers(spread(flat, mask)), mask)
+
+
+def call_recurrent(layer: Any, inputs: Tensor, **options: Any) -> Tensor:
+    """Left alone, Keras's own recurrent layers would put cuDNN's op into an export, and warn of masks."""
+    for way in layer._flatten_layers():
+        if isinstance(way, keras.layers.RNN):
+            way.use_cudnn = "auto" if is_on_gpu() else False
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*does not support masking")
+        return layer.call(inputs, **options)
 
 
 class SequenceLayer(keras.layers.Layer):
@@ -70,9 +90,9 @@ class SequenceLayer(keras.layers.Layer):
     def _stock(self, inputs: Tensor, mask: Tensor, initial_state: State | None, training: bool) -> Tensor:
         if inputs.shape.rank == 2:
             return flatten(self._stock(spread(inputs, mask), mask, initial_state, training), mask)
-        with warnings.catch_warnings():  # stock layers warn that they drop the mask, which we give anew
-            warnings.filterwarnings("ignore", ".*does not support masking")
-            return self.layer.call(inputs, initial_state=initial_state, mask=mask, training=training)
+        if is_on_gpu():  # cuDNN refuses an empty row
+            mask |= tf.range(tf.shape(mask)[1]) == 0
+        return call_recurrent(self.layer, inputs, initial_state=initial_state, mask=mask, training=training)
 
     @property
     def state_shapes(self) -> list[tuple[int, ...]]:

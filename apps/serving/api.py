@@ -1,6 +1,7 @@
 """The HTTP routes: TensorFlow Serving's REST API, a health check, and the page."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from importlib.resources import files
 from typing import Any
 
@@ -16,7 +17,7 @@ from recurra.apps.errors import UserError
 from recurra.apps.serving import limits
 from recurra.apps.serving.catalog import Catalog, Model
 from recurra.apps.serving.load import describe
-from recurra.apps.serving.offloading import decoded, encoded
+from recurra.apps.serving.offloading import decoded, encoded, gunzipped
 
 PAGE_FILES = {
     "/": ("page.html", "text/html"),
@@ -29,6 +30,8 @@ PAGE_HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 PAGE_METADATA = ("app", "columns", "targets", "lookback", "horizon")  # the rest may name private files
+TOO_LARGE = f"The body is over the limit of {limits.BODY_BYTES:,} bytes."
+METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"]
 CALLERS_FAULT = (tf.errors.InvalidArgumentError, tf.errors.OutOfRangeError)
 
 
@@ -40,6 +43,22 @@ class Api:
     async def predict(self, request: Request) -> Response:
         model = self._model(request)
         body = await _read_body(request)
+        try:
+            if request.headers.get("content-encoding", "").lower() == "gzip":
+                with self._queued(body):
+                    body = await gunzipped(body, limits.BODY_BYTES + 1)
+                if len(body) > limits.BODY_BYTES:
+                    raise HTTPException(413, TOO_LARGE)
+            with self._queued(body):
+                asked = await decoded(body, model.inputs)
+                outputs = await model.batchers[asked.signature].predict(asked.inputs)
+                return Response(await encoded(outputs, asked.by_row), media_type="application/json")
+        except (UserError, tf.errors.OpError) as error:
+            status = 400 if isinstance(error, (UserError, *CALLERS_FAULT)) else 500
+            return JSONResponse({"error": describe(error)}, status)
+
+    @contextlib.contextmanager
+    def _queued(self, body: bytes) -> Iterator[None]:
         if (
             self.queued_requests >= limits.QUEUED_REQUESTS
             or self.queued_bytes + len(body) > limits.QUEUED_BYTES
@@ -50,12 +69,7 @@ class Api:
         self.queued_requests += 1
         self.queued_bytes += len(body)
         try:
-            asked = await decoded(body, model.inputs)
-            outputs = await model.batchers[asked.signature].predict(asked.inputs)
-            return Response(await encoded(outputs, asked.by_row), media_type="application/json")
-        except (UserError, tf.errors.OpError) as error:
-            status = 400 if isinstance(error, (UserError, *CALLERS_FAULT)) else 500
-            return JSONResponse({"error": describe(error)}, status)
+            yield
         finally:
             self.queued_requests -= 1
             self.queued_bytes -= len(body)
@@ -77,7 +91,7 @@ class Api:
             if wanted in (None, version)
         ]
         if not statuses:
-            raise _not_found(name, wanted)
+            raise _not_found(request)
         return JSONResponse({"model_version_status": statuses})
 
     async def metadata(self, request: Request) -> Response:
@@ -113,7 +127,7 @@ class Api:
         name, wanted = request.path_params["name"], request.path_params.get("version")
         model = self.catalog.models.get(name)
         if model is None or wanted not in (None, model.version):
-            raise _not_found(name, wanted)
+            raise _not_found(request)
         return model
 
 
@@ -124,6 +138,7 @@ def create_app(catalog: Catalog) -> Starlette:
         *(Route(f"{model}:predict", api.predict, methods=["POST"]) for model in models),
         *(Route(f"{model}/metadata", api.metadata) for model in models),
         *(Route(model, api.status) for model in models),
+        Route("/v1/{rest:path}", _refuse_route, methods=METHODS),
         Route("/health", api.health),
         Route("/models", api.listing),
         *(Route(path, _page_file(*file)) for path, file in PAGE_FILES.items()),
@@ -137,7 +152,18 @@ async def _error_reply(request: Request, error: Exception) -> Response:
     return JSONResponse({"error": "The server failed. Its log says why."}, 500)
 
 
-def _not_found(name: str, version: int | None) -> HTTPException:
+async def _refuse_route(request: Request) -> Response:
+    raise _malformed(request)
+
+
+def _malformed(request: Request) -> HTTPException:
+    return HTTPException(400, f"Malformed request: {request.method} {request.scope['path']}")
+
+
+def _not_found(request: Request) -> HTTPException:
+    name, version = request.path_params["name"], request.path_params.get("version")
+    if ":" in name:  # a verb, where none belongs
+        return _malformed(request)
     which = name if version is None else f"version {version} of {name}"
     return HTTPException(404, f"Servable not found: {which} is not loaded.")
 
@@ -155,7 +181,7 @@ async def _read_body(request: Request) -> bytes:
                 return b"".join(chunks)
         except ClientDisconnect:
             raise HTTPException(400, "The body was cut short.") from None
-    raise HTTPException(413, f"The body is over the limit of {limits.BODY_BYTES:,} bytes.")
+    raise HTTPException(413, TOO_LARGE)
 
 
 def _page_file(name: str, media_type: str) -> Callable[[Request], Any]:

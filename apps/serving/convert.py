@@ -24,6 +24,7 @@ STEP_SIGNATURES = ("step_ids", "step")  # in order of preference
 TRIAL_STEPS = 8
 FLOAT_TOLERANCE = 1e-3
 INT8_TOLERANCE = 0.25
+LEAST_QUANTISED_WEIGHTS = 1024
 
 
 def convert(model_dir: Path | str, out: Path | str, int8: bool = False) -> Path:
@@ -52,6 +53,11 @@ def convert(model_dir: Path | str, out: Path | str, int8: bool = False) -> Path:
             Path(scratch, "model").replace(out)
     except OSError as error:
         raise UserError(f"{out}: cannot be written. {error.strerror}.") from error
+    if int8 and not any(tensor["dtype"] == np.int8 for tensor in interpreter.get_tensor_details()):
+        logger.warning(
+            f"Nothing was quantised, as no matrix has the {LEAST_QUANTISED_WEIGHTS:,} weights that LiteRT asks for. "
+            "The file is in float32."
+        )
     logger.info("Wrote %s (%d kB), within %.2f%% of the export.", out, len(content) // 1000, 100 * difference)
     return out
 

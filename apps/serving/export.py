@@ -77,7 +77,8 @@ def _trace(signature: str, endpoint: Endpoint) -> Any:
 
     rules.check_batch_first(signature, endpoint.inputs)
     specs = {name: tf.TensorSpec(spec.shape, spec.dtype, name) for name, spec in endpoint.inputs.items()}
-    return tf.function(serve, autograph=False).get_concrete_function(**specs)
+    with tf.device("CPU"):  # The layers then pick their core ops. The graph itself names no device.
+        return tf.function(serve, autograph=False).get_concrete_function(**specs)
 
 
 def _captured_resources(signatures: Mapping[str, Any]) -> list[Any]:

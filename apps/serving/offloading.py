@@ -4,6 +4,7 @@ import asyncio
 import pickle
 import subprocess
 import sys
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 from recurra.apps.errors import UserError
@@ -15,10 +16,27 @@ INLINE_BODY_BYTES = 2**16
 INLINE_REPLY_VALUES = 2**14
 # The JSON parser keeps Python's lock until it is done, so a thread is no help with a larger body.
 THREADED_BODY_BYTES = 2**19
+GZIP_WINDOW = 16 + zlib.MAX_WBITS  # how zlib is told to expect gzip's header
 
 # One at a time bounds the memory.
 _own_process = ThreadPoolExecutor(1, "large bodies")
 _own_thread = ThreadPoolExecutor(1, "bodies and replies")
+
+
+async def gunzipped(body: bytes, most_bytes: int) -> bytes:
+    """At most `most_bytes` of what a gzip body holds."""
+    return await asyncio.get_running_loop().run_in_executor(_own_thread, _gunzip, body, most_bytes)
+
+
+def _gunzip(body: bytes, most_bytes: int) -> bytes:
+    stream = zlib.decompressobj(GZIP_WINDOW)
+    try:
+        unpacked = stream.decompress(body, most_bytes)
+    except zlib.error as error:
+        raise UserError(f"The body is not gzip: {error}") from None
+    if len(unpacked) < most_bytes and (stream.unused_data or not stream.eof):
+        raise UserError("Expected the body to be one whole gzip stream.")
+    return unpacked
 
 
 async def decoded(body: bytes, signatures: dict[str, Fields]) -> PredictRequest:

@@ -132,6 +132,10 @@ def _transpose(instances: Any, specs: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(instances, list) or not instances:
         raise UserError("Expected 'instances' to be a list of at least one value.")
     _check_rows(len(instances))
+    if len(set(map(_is_named, instances))) > 1:
+        raise UserError(
+            "Expected 'instances' to hold either objects with named inputs or plain values, not both."
+        )
     rows = [_by_name(instance, specs) for instance in instances]
     if any(len(row) != len(specs) for row in rows):
         raise UserError(f"Expected each instance to have no keys but: {', '.join(specs)}.")
@@ -175,7 +179,10 @@ def _to_array(name: str, value: Any, spec: Field) -> np.ndarray:
 
 def _to_bytes(value: str | dict[str, Any]) -> bytes:
     try:
-        return value.encode() if isinstance(value, str) else base64.b64decode(value["b64"], validate=True)
+        if isinstance(value, str):
+            return value.encode()
+        digits = value["b64"]
+        return base64.b64decode(digits + "=" * (-len(digits) % 4), validate=True)  # the padding is optional
     except ValueError, KeyError, TypeError:
         raise UserError(
             'Expected each string to be valid Unicode, or {"b64": ...} with valid Base64.'

@@ -10,10 +10,10 @@ import tensorflow as tf
 from recurra.apps.formats.tag_schemes import in_bioes
 from recurra.apps.modelling.bounded import Outputs, in_groups, require, within_limits
 from recurra.apps.modelling.parts import ConfiguredModel, Dropout, Linear
-from recurra.apps.modelling.sequences import SequenceLayer, mask_of
+from recurra.apps.modelling.sequences import SequenceLayer, mask_of, over_sequences
 from recurra.apps.serving import limits
 from recurra.apps.tag.segmenter import Segmenter
-from recurra.apps.tag.words import WordEncoder
+from recurra.apps.tag.words import WordEncoder, WordIds
 from recurra.apps.text import pad
 from recurra.apps.text.cutting import cut
 from recurra.apps.text.splitting import count_rows
@@ -51,15 +51,22 @@ class TagModel(ConfiguredModel):
             states = outputs + states if depth else outputs
         return self.output_layer(self.dropout(states, training=training))
 
-    def emissions(self, tokens: Tensor, lengths: Tensor, training: bool = False) -> Tensor:
-        """[tokens, tags], from flat tokens."""
+    def numbered(self, tokens: Tensor) -> tuple[WordIds, Tensor]:
+        """The distinct ones of flat tokens, and which of them each token is."""
         distinct, which = tf.unique(tokens)
-        vectors = tf.gather(self.words(distinct, training=training), which)
-        return self.encode(vectors, lambda layer, x: layer(x, lengths, training=training), training)
+        return self.words.ids(distinct), which
+
+    def emissions(self, words: WordIds, which: Tensor, lengths: Tensor, training: bool = False) -> Tensor:
+        """[tokens, tags]"""
+
+        def scores(vectors: Tensor) -> Tensor:
+            return self.encode(vectors, lambda layer, x: layer(x, lengths, training=training), training)
+
+        return over_sequences(scores, tf.gather(self.words.vectors(words, training), which), lengths)
 
     def best_tags(self, tokens: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """Flat tag ids, and the probability of each."""
-        emissions = self.emissions(tokens, lengths)
+        emissions = self.emissions(*self.numbered(tokens), lengths)
         best, probabilities = tf.argmax(emissions, 1, tf.int32), tf.nn.softmax(emissions)
         if self.config["spans"]:
             mask = mask_of(lengths)

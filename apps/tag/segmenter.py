@@ -6,7 +6,7 @@ import keras
 import tensorflow as tf
 
 from recurra.apps.modelling.parts import Dropout, Linear
-from recurra.apps.modelling.sequences import SequenceLayer
+from recurra.apps.modelling.sequences import SequenceLayer, over_sequences
 from recurra.apps.tag.features import FeatureEmbedding, shape
 from recurra.apps.text import normalise
 from recurra.apps.text.splitting import count_rows
@@ -109,21 +109,21 @@ class Segmenter(keras.layers.Layer):
         self.output_layer = Linear(2 * UNITS, 1)
         self.built = True
 
-    def logits(self, letters: Letters, training: bool = False) -> Tensor:
-        """[letters]: above 0 where a word starts."""
-        vectors = self.features(self.features.ids(letters.features), training=training)
+    def logits(self, ids: Tensor, counts: Tensor, training: bool = False) -> Tensor:
+        """[letters]: above 0 where a word starts. `ids` are those of the letters' features."""
+        vectors = self.features(ids, training=training)
         letter, before, after, kind, run, pair = tf.unstack(vectors, axis=1)
         inputs = self.dropout(
             tf.concat([letter + kind + after + run, before + pair], axis=1), training=training
         )
-        return self.output_layer(self.encoder(inputs, letters.counts, training=training))[:, 0]
+        states = over_sequences(lambda x: self.encoder(x, counts, training=training), inputs, counts)
+        return self.output_layer(states)[:, 0]
 
     def call(self, text: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The tokens of [batch] texts, flat, with their starts and ends, and how many each text has."""
         letters = letters_of(text)
-        opens = (self.logits(letters) > 0) | (
-            letters.after_break if self.spaced_words else letters.after_space
-        )
+        logits = self.logits(self.features.ids(letters.features), letters.counts)
+        opens = (logits > 0) | (letters.after_break if self.spaced_words else letters.after_space)
         first, last = tf.where(opens)[:, 0], tf.where(_next(opens, True))[:, 0]
         first_byte = tf.gather(letters.first_byte, first)
         tokens = tf.strings.substr(letters.joined, first_byte, tf.gather(letters.end_byte, last) - first_byte)

@@ -1,7 +1,7 @@
 """Training a tagger and its segmenter together: batches, loss, the export and the report."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -19,6 +19,7 @@ from recurra.apps.tag.scores import Scores, scheme_of
 from recurra.apps.tag.segmenter import letters_of
 from recurra.apps.tag.streaming import step_endpoints
 from recurra.apps.tag.typography import as_typed
+from recurra.apps.tag.words import WordIds
 from recurra.apps.text.cutting import PART_BYTES
 from recurra.apps.training.charts import Heatmap, Table
 from recurra.apps.training.corpus import Corpus
@@ -35,15 +36,25 @@ SMOOTHING = 0.05
 OUTSIDE_OFFSETS, OFFSET_COST = (0, -1, -2, -3, -4), 0.003  # each step must earn its place on dev
 
 
+TEXTS, COUNTS = tf.TensorSpec([None], tf.string), tf.TensorSpec([None], tf.int32)
+
+
+class Batch(NamedTuple):
+    """Numbers alone, so that a GPU can run the whole step."""
+
+    word_features: Tensor
+    pieces: Tensor
+    owners: Tensor
+    which: Tensor  # for each token, its row in `word_features`
+    lengths: Tensor
+    tags: Tensor
+    letter_features: Tensor
+    letter_counts: Tensor
+    opens: Tensor  # for each letter, 1 if a word starts there
+
+
 class TagTask:
     higher_is_better = True
-    batch_signature = (
-        tf.TensorSpec([None], tf.string),
-        tf.TensorSpec([None], tf.int32),
-        tf.TensorSpec([None], tf.int32),
-        tf.TensorSpec([None], tf.string),
-        tf.TensorSpec([None, None], tf.float32),
-    )
 
     def __init__(self, model: TagModel, corpus: Corpus) -> None:
         self.model, self.corpus = model, corpus
@@ -52,9 +63,11 @@ class TagTask:
         self.scheme = scheme_of(model.config["tags"], model.config["spans"])
         self.tag_ids = {tag: i for i, tag in enumerate(model.config["tags"])}
         self.scored: list[TaggedSentence] = corpus.dev.sample(MOST_SCORED)
-        self._best_tags = tf.function(
-            model.best_tags, input_signature=self.batch_signature[:2], autograph=False
+        self._best_tags = tf.function(model.best_tags, input_signature=[TEXTS, COUNTS], autograph=False)
+        self._batch_of = tf.function(self._numbered, autograph=False).get_concrete_function(
+            TEXTS, COUNTS, COUNTS, TEXTS, tf.TensorSpec([None, None], tf.float32)
         )
+        self.batch_signature = [tf.TensorSpec.from_tensor(x) for x in self._batch_of.structured_outputs]
         tokens = int(self.train.sizes.sum())
         self.recipe = Recipe(
             epochs=int(np.clip(round((3000 if model.config["pretrained"] else 5000) / tokens**0.5), 3, 18)),
@@ -66,7 +79,7 @@ class TagTask:
             export_seconds=10,
         )
 
-    def collate(self, examples: list[TaggedSentence], rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+    def collate(self, examples: list[TaggedSentence], rng: np.random.Generator) -> Batch:
         tokens, lengths = _flat(examples)
         tags = np.array([self.tag_ids[tag] for e in examples for tag in e.tags], np.int32)
         share = LETTERS_A_TOKEN * len(tokens) / sum(len(e.text) for e in examples)
@@ -75,24 +88,30 @@ class TagTask:
         opens = np.zeros((len(texts), max(map(len, texts)) + 1), "float32")
         for row, places in zip(opens, starts, strict=True):
             row[places] = 1
-        return tokens, lengths, tags, np.array(texts, object), opens
+        return self._batch_of(tokens, lengths, tags, np.array(texts, object), opens)
 
-    def loss(
-        self, tokens: Tensor, lengths: Tensor, tags: Tensor, texts: Tensor, opens: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        emissions = self.model.emissions(tokens, lengths, training=True)
+    def _numbered(self, tokens: Tensor, lengths: Tensor, tags: Tensor, texts: Tensor, opens: Tensor) -> Batch:
+        with tf.device("CPU"):
+            words, which = self.model.numbered(tokens)
+            letters = letters_of(texts)
+            letter_features = self.model.segmenter.features.ids(letters.features)
+            opens = tf.gather_nd(opens, tf.stack([letters.rows, letters.start], axis=1))
+            return Batch(*words, which, lengths, tags, letter_features, letters.counts, opens)
+
+    def loss(self, *tensors: Tensor) -> tuple[Tensor, Tensor]:
+        batch = Batch(*tensors)
+        words = WordIds(batch.word_features, batch.pieces, batch.owners)
+        lengths, tags = batch.lengths, batch.tags
+        emissions = self.model.emissions(words, batch.which, lengths, training=True)
         if self.model.crf is not None:
             mask = mask_of(lengths)
             losses = -self.model.crf.log_likelihood(spread(emissions, mask), spread(tags, mask), mask)
         else:
             targets = (1 - SMOOTHING) * tf.one_hot(tags, len(self.tag_ids)) + SMOOTHING / len(self.tag_ids)
             losses = -targets * tf.nn.log_softmax(emissions)
-        letters = letters_of(texts)
-        targets = tf.gather_nd(opens, tf.stack([letters.rows, letters.start], axis=1))
-        splitting = tf.nn.sigmoid_cross_entropy_with_logits(
-            targets, self.model.segmenter.logits(letters, training=True)
-        )
-        return tf.reduce_sum(losses) + tf.reduce_sum(splitting), tf.size(tokens)
+        logits = self.model.segmenter.logits(batch.letter_features, batch.letter_counts, training=True)
+        splitting = tf.nn.sigmoid_cross_entropy_with_logits(batch.opens, logits)
+        return tf.reduce_sum(losses) + tf.reduce_sum(splitting), tf.size(tags)
 
     def score(self) -> dict[str, float]:
         scores, tags = Scores((), self.scheme), np.array(self.model.config["tags"], object)

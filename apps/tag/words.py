@@ -1,6 +1,6 @@
 """A vector for each word, from the word, its first and last characters, its shape and any pretrained table."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
@@ -13,6 +13,14 @@ from recurra.layers.typing import Tensor
 WIDTH = 64
 PRETRAINED_WIDTH = 128
 SPELT_CHARACTERS = 1000  # of a token, in pretrained pieces
+
+
+class WordIds(NamedTuple):
+    """Words as numbers."""
+
+    features: Tensor  # [words, features]
+    pieces: Tensor  # flat, and empty without a pretrained table
+    owners: Tensor  # the word of each piece
 
 
 class WordEncoder(keras.layers.Layer):
@@ -43,13 +51,22 @@ class WordEncoder(keras.layers.Layer):
         parts = [word[:, 0], tf.reduce_sum(prefixes, axis=1) + kind[:, 0], tf.reduce_sum(suffixes, axis=1)]
         return tf.concat(parts, axis=1)
 
-    def call(self, tokens: Tensor, training: bool = False) -> Tensor:
+    def ids(self, tokens: Tensor) -> WordIds:
         words = normalise(tokens)
-        parts = [self.from_ids(self.features.ids(word_features(words.text)), training)]
+        pieces = owners = tf.zeros([0], tf.int32)
         if self.subwords is not None:
             spelt = tf.strings.substr(words.text, 0, SPELT_CHARACTERS, "UTF8_CHAR")
-            ids, counts = self.subwords.encode(Normalised(spelt))
+            pieces, counts = self.subwords.encode(Normalised(spelt))
             owners = tf.repeat(tf.range(tf.size(counts)), counts)
-            vectors = tf.math.unsorted_segment_sqrt_n(self.pretrained(ids), owners, tf.size(counts))
-            parts.append(0.3 * self.projection(self.dropout(vectors, training=training)))
+        return WordIds(self.features.ids(word_features(words.text)), pieces, owners)
+
+    def vectors(self, ids: WordIds, training: bool = False) -> Tensor:
+        parts = [self.from_ids(ids.features, training)]
+        if self.subwords is not None:
+            words = tf.shape(ids.features)[0]
+            spelt = tf.math.unsorted_segment_sqrt_n(self.pretrained(ids.pieces), ids.owners, words)
+            parts.append(0.3 * self.projection(self.dropout(spelt, training=training)))
         return tf.concat(parts, axis=1)
+
+    def call(self, tokens: Tensor) -> Tensor:
+        return self.vectors(self.ids(tokens))

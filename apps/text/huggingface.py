@@ -37,7 +37,7 @@ def read_model(name: str, characters: set[str], format: int) -> tuple[list[str],
 
 
 def _vocabulary(name: str, characters: set[str], format: int) -> tuple[dict[str, int], Splitter]:
-    tokenizer = _json(name, "tokenizer.json")
+    tokenizer = {} if _has_only(name, "vocab.txt", "tokenizer.json") else _json(name, "tokenizer.json")
     model = tokenizer.get("model", {})
     # Older files do not name their kind.
     kind = model.get("type") or (
@@ -75,8 +75,9 @@ def _vocabulary(name: str, characters: set[str], format: int) -> tuple[dict[str,
 
 def _embeddings(name: str) -> np.ndarray:
     file = "model.safetensors"
-    if not (path := _fetch(name, file)):
-        shards = _json(name, f"{file}.index.json").get("weight_map", {})
+    index = f"{file}.index.json"
+    if _has_only(name, index, file) or not (path := _fetch(name, file)):
+        shards = _json(name, index).get("weight_map", {})
         file = next((shard for key, shard in shards.items() if _EMBEDDINGS.search(key)), file)
         if not (path := _fetch(name, file)):
             raise UserError(f"--pretrained {name} has no {file}. Only safetensors weights can be read.")
@@ -89,6 +90,17 @@ def _embeddings(name: str) -> np.ndarray:
 def _json(name: str, file: str) -> dict[str, Any]:
     path = _fetch(name, file)
     return json.loads(path.read_bytes()) if path else {}
+
+
+def _has_only(name: str, file: str, usual: str) -> bool:
+    """Whether the cache has `file`, and not the `usual` one. Asking the hub for that would fail offline."""
+    if Path(name).is_dir():
+        return False
+    try:
+        found = [huggingface_hub.try_to_load_from_cache(name, each) for each in (file, usual)]
+    except ValueError:  # no model has such a name, which `_fetch` explains
+        return False
+    return isinstance(found[0], str) and not isinstance(found[1], str)
 
 
 def _fetch(name: str, file: str) -> Path | None:

@@ -7,6 +7,7 @@ import os
 import tensorflow as tf
 
 from recurra.apps.errors import UserError
+from recurra.apps.modelling.cells import CUDNN_CELLS, cell_names
 
 
 def choose_strategy() -> tf.distribute.Strategy:
@@ -30,6 +31,17 @@ def _join_cluster() -> tf.distribute.Strategy:
         return tf.distribute.MultiWorkerMirroredStrategy()
     except (ValueError, KeyError, TypeError, AttributeError, RuntimeError, tf.errors.OpError) as error:
         raise UserError(f"Cannot join the workers that TF_CONFIG names: {error}") from None
+
+
+def describe_devices(strategy: tf.distribute.Strategy, cell: str) -> str:
+    gpus = tf.config.get_visible_devices("GPU")
+    names = [tf.config.experimental.get_device_details(gpu).get("device_name", "a GPU") for gpu in gpus]
+    workers = count_workers(strategy)
+    line = f"Training on {', '.join(names) or 'the CPU'}"
+    line += f", as one of {workers} workers." if workers > 1 else "."
+    if gpus and cell in cell_names() and cell not in CUDNN_CELLS:
+        line += f" cuDNN cannot run {cell}, so --cell lstm or gru would be faster."
+    return line
 
 
 def count_workers(strategy: tf.distribute.Strategy) -> int:

@@ -2,6 +2,7 @@
 
 import contextlib
 import filecmp
+import logging
 import shutil
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
@@ -19,6 +20,7 @@ from recurra.apps.training.files import check_format, replacing
 
 MODEL_FILE = "model.keras"
 KEPT = "versions"
+UNPUBLISHED = "unpublished"
 # In the archive's comment, where Keras does not look.
 STAMP = b"recurra format "
 
@@ -37,14 +39,31 @@ def save_model(model: keras.Model, path: Path) -> None:
 
 
 @contextlib.contextmanager
-def keeping(out: Path, model: keras.Model, keep_data: Callable[[Path], None]) -> Iterator[None]:
-    """Keeps the model and its data for the version that is published inside. If that fails, nothing changes."""
+def keeping(
+    out: Path,
+    model: keras.Model,
+    keep_data: Callable[[Path], None],
+    worthless: type[Exception] | tuple[()] = (),
+) -> Iterator[None]:
+    """Keeps the model and its data for the version that is published inside.
+
+    If that fails, the versions stay as they were, and the model is set aside unless the error says that it is
+    `worthless`.
+    """
     run, versions = out / "run", list_versions(out)
     folder = run / KEPT / str(next_version(out))
     with _in_place_of(folder, is_needed=(out / folder.name).exists):
         save_model(model, folder / MODEL_FILE)
         keep_data(folder)
-        yield
+        try:
+            yield
+        except worthless:
+            raise
+        except Exception:
+            if not (out / folder.name).exists():
+                _set_aside(folder, run / UNPUBLISHED)
+            raise
+    shutil.rmtree(run / UNPUBLISHED, ignore_errors=True)
     if (
         versions
         and (run / MODEL_FILE).is_file()
@@ -60,6 +79,12 @@ def keeping(out: Path, model: keras.Model, keep_data: Callable[[Path], None]) ->
             shutil.rmtree(kept)
 
 
+def _set_aside(folder: Path, aside: Path) -> None:
+    shutil.rmtree(aside, ignore_errors=True)
+    folder.rename(aside)
+    logging.getLogger("recurra").warning(f"The export failed. The trained model is {aside / MODEL_FILE}.")
+
+
 @contextlib.contextmanager
 def _in_place_of(folder: Path, is_needed: Callable[[], bool]) -> Iterator[None]:
     """Makes `folder` anew. What a removed version left there comes back on failure."""
@@ -72,7 +97,7 @@ def _in_place_of(folder: Path, is_needed: Callable[[], bool]) -> Iterator[None]:
         yield
     except BaseException:
         if not is_needed():  # a signal may come just after publishing
-            shutil.rmtree(folder)
+            shutil.rmtree(folder, ignore_errors=True)
             if removed.exists():
                 removed.rename(folder)
         raise

@@ -12,6 +12,7 @@ import numpy as np
 
 from recurra.apps.serving.export import Endpoint, publish
 from recurra.apps.serving.load import Export
+from recurra.apps.training.devices import describe_devices
 from recurra.apps.training.earlier import keeping
 from recurra.apps.training.history import History
 from recurra.apps.training.loop import fit
@@ -79,6 +80,8 @@ def train_and_publish(
         sizes |= {"dev examples left out, as training has them": task.left_out} if task.left_out else {}
         sizes["weights"] = sum(int(np.prod(w.shape)) for w in task.model.weights)
         log.info(", ".join(f"{count:,} {name}" for name, count in sizes.items()))
+        if task.recipe:
+            log.info(describe_devices(run.strategy, task.model.config["cell"]))
         history = fit(task, task.train, task.recipe, run, task.dev) if task.recipe else None
         run.leave_devices()
         if not run.is_chief:
@@ -117,6 +120,6 @@ def _publish(run: Run, task: AppTask, history: History | None, about: dict[str, 
             metadata["training"]["dev"] = review.figures
         reviews.append(review)
 
-    with keeping(run.out, task.model, task.keep):
+    with keeping(run.out, task.model, task.keep, worthless=Unfit):
         version = publish(run.out, task.endpoints(), metadata, check)
     return version, reviews[0]

@@ -12,6 +12,7 @@ import keras
 import tensorflow as tf
 
 from recurra.apps.errors import UserError
+from recurra.apps.modelling.parts import in_float32
 from recurra.apps.training.checkpoint import Summary, describe_options
 from recurra.apps.training.devices import choose_strategy, count_workers
 from recurra.apps.training.files import explaining_full_disk
@@ -52,6 +53,7 @@ class Run:
         self.is_chief = self.workers == 1 or self.strategy.extended.should_checkpoint
         with contextlib.ExitStack() as stack:
             stack.enter_context(explaining_full_disk(self.out))
+            stack.enter_context(in_float32())
             stack.enter_context(self.signals.installed())
             if self.is_chief:
                 stack.callback(self._lock().release)

@@ -22,7 +22,7 @@ class Translator(TextPredictor):
     ) -> dict[str, Any]:
         """BLEU and chrF on pairs. `options` are `source_column`, `target_column` and `encoding`."""
         source = evaluation_source(data)
-        options["choices"] = self.choices()
+        options |= {"choices": self.choices(), "in_nfc": False}
         pairs = list(
             reporting_skipped(lambda skipped: read_pairs(source, target, skipped=skipped, **options))
         )

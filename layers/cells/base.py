@@ -1,16 +1,20 @@
 """The contract between a cell and whatever runs it."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
 
 import keras
 from keras import ops
 from keras.src.layers.rnn.dropout_rnn_cell import DropoutRNNCell
 
+from recurra.layers.arguments import argument_names, by_name
 from recurra.layers.engine.primitives import as_tensor
 from recurra.layers.typing import Shape, State, Tensor, Weights
 
 RECURRENT_MASK = "recurrent_dropout_mask"
+# For `Cell.lacks`.
+GATE_OPTIONS = ("recurrent_activation",)
+RECURRENT_KERNEL_OPTIONS = ("recurrent_initializer", "recurrent_regularizer", "recurrent_constraint")
 
 
 class Cell(keras.layers.Layer, DropoutRNNCell):
@@ -29,8 +33,8 @@ class Cell(keras.layers.Layer, DropoutRNNCell):
 
     Args:
         units: Width of the output.
-        **kwargs: The arguments of `keras.layers.LSTMCell` that are named in `options`, and those of any
-            Keras layer.
+        *args, **kwargs: The arguments of `keras.layers.LSTMCell` that are named in `options`, and those of
+            any Keras layer.
     """
 
     gates = 1
@@ -53,9 +57,26 @@ class Cell(keras.layers.Layer, DropoutRNNCell):
         "recurrent_dropout": 0.0,
         "seed": None,
     }
+    # The options that this very class has no use for. It is not inherited, as a subclass may use them.
+    lacks: ClassVar[tuple[str, ...]] = ()
+    # The Keras layer and cell whose order of arguments it follows.
+    keras_layer: ClassVar[type] = keras.layers.LSTM
+    keras_cell: ClassVar[type] = keras.layers.LSTMCell
 
-    def __init__(self, units: int, **kwargs: Any) -> None:
-        chosen = {name: kwargs.pop(name, default) for name, default in self.all_options().items()}
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        cls.lacks = vars(cls).get("lacks", ())
+
+    def __init__(self, units: int, *args: Any, **kwargs: Any) -> None:
+        kwargs = by_name(self.keras_cell, args, kwargs)
+        kwargs.pop("implementation", None)  # Keras's two ways of arranging the same sums
+        defaults = self.all_options()
+        chosen = {name: kwargs.pop(name, default) for name, default in defaults.items()}
+        for name in self.lacks:
+            if chosen[name] != defaults[name]:
+                raise ValueError(
+                    f"`{type(self).__name__}` has no use for `{name}`. Received: {chosen[name]!r}"
+                )
         super().__init__(**kwargs)
         if units <= 0:
             raise ValueError(f"Expected `units` to be a positive integer. Received: units={units}")
@@ -66,8 +87,8 @@ class Cell(keras.layers.Layer, DropoutRNNCell):
         for name in ("dropout", "recurrent_dropout"):
             if not 0 <= chosen[name] < 1:
                 raise ValueError(f"Expected `{name}` in [0, 1). Received: {name}={chosen[name]}")
-        if self.dropout or self.recurrent_dropout:
-            self.seed_generator = keras.random.SeedGenerator(self.seed)
+        has_dropout = self.dropout or self.recurrent_dropout
+        self.seed_generator = keras.random.SeedGenerator(self.seed) if has_dropout else None
 
     @classmethod
     def all_options(cls) -> dict[str, Any]:
@@ -75,13 +96,24 @@ class Cell(keras.layers.Layer, DropoutRNNCell):
         return {k: v for parent in reversed(cls.__mro__) for k, v in vars(parent).get("options", {}).items()}
 
     @property
-    def state_size(self) -> list[Any]:
-        """For each state tensor, its width, or its shape without the batch axis."""
+    def state_size(self) -> Any:
+        """For each state tensor, its width, or its shape without the batch axis. One width needs no list."""
         return [self.units]
 
     @property
     def output_size(self) -> int:
         return self.units
+
+    @property
+    def cudnn_kernel(self) -> str | None:
+        """ "lstm" or "gru", if this cell does just what that kernel of cuDNN does."""
+        return None
+
+    @property
+    def has_cudnn_options(self) -> bool:
+        activations = (self.activation, self.recurrent_activation)
+        is_standard = activations == (keras.activations.tanh, keras.activations.sigmoid)
+        return is_standard and self.use_bias and not self.recurrent_dropout
 
     def build(self, input_shape: Shape) -> None:
         width = self.gates * self.units
@@ -148,19 +180,21 @@ class Cell(keras.layers.Layer, DropoutRNNCell):
         return super().get_recurrent_dropout_mask(like)
 
     def state_shapes(self, batch_size: Any) -> list[Shape]:
-        return [(batch_size, *keras.tree.flatten(size)) for size in self.state_size]
+        sizes = self.state_size
+        sizes = sizes if isinstance(sizes, Sequence) else [sizes]
+        return [(batch_size, *keras.tree.flatten(size)) for size in sizes]
 
     def get_initial_state(self, batch_size: Any = None) -> list[Tensor]:
         return [ops.zeros(shape, self.compute_dtype) for shape in self.state_shapes(batch_size)]
 
-    def call(self, inputs: Tensor, states: State, training: bool = False) -> tuple[Tensor, list[Tensor]]:
+    def call(self, inputs: Tensor, states: State, training: bool = False) -> tuple[Tensor, Any]:
         weights = self.step_weights()
         if training and self.dropout:
             inputs = inputs * self.get_dropout_mask(inputs)
         if training and self.recurrent_dropout:
             weights[RECURRENT_MASK] = self.get_recurrent_dropout_mask(inputs)
         output, next_states = self.step(weights, self.project(weights, inputs), keras.tree.flatten(states))
-        return output, list(next_states)
+        return output, list(next_states) if keras.tree.is_nested(states) else next_states[0]
 
     def compute_output_shape(
         self, inputs_shape: Shape, states_shape: Any = None
@@ -169,13 +203,27 @@ class Cell(keras.layers.Layer, DropoutRNNCell):
 
     def option_config(self) -> dict[str, Any]:
         config: dict[str, Any] = {"units": self.units}
-        for name in self.all_options():
+        # A cell that Keras has too leaves out its own options at their defaults, so that Keras can read the rest.
+        is_in_keras = "keras_cell" in vars(type(self))
+        for name, default in self.all_options().items():
             family, value = _keras_family(name), getattr(self, name)
+            is_own = is_in_keras and name not in argument_names(self.keras_cell)
+            if name in self.lacks or (is_own and value == default):
+                continue
             config[name] = family.serialize(value) if family and value is not None else value
         return config
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | self.option_config()
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**cls.without_lacking(config))
+
+    @classmethod
+    def without_lacking(cls, config: dict[str, Any]) -> dict[str, Any]:
+        """Stored configs may hold the options that the cell lacks, which never had an effect."""
+        return {name: value for name, value in config.items() if name not in cls.lacks}
 
 
 def _keras_family(option: str) -> Any:

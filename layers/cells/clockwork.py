@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from recurra.layers.cells.base import Cell
+from recurra.layers.cells.base import GATE_OPTIONS, Cell
 from recurra.layers.delays import check_count
 from recurra.layers.recurrent import CellLayer
 from recurra.layers.typing import State, Tensor, Weights
@@ -29,9 +29,10 @@ class ClockworkCell(Cell):
     """
 
     options = {"periods": (1, 2, 4, 8)}
+    lacks = GATE_OPTIONS
 
-    def __init__(self, units: int, **kwargs: Any) -> None:
-        super().__init__(units, **kwargs)
+    def __init__(self, units: int, *args: Any, **kwargs: Any) -> None:
+        super().__init__(units, *args, **kwargs)
         self.periods: tuple[int, ...] = tuple(self.periods)
         for period in self.periods or (0,):
             check_count("periods", period)

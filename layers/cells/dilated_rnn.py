@@ -2,6 +2,7 @@
 
 import keras
 
+from recurra.layers.cells.base import GATE_OPTIONS
 from recurra.layers.cells.skip_rnn import SkipRNNCell
 from recurra.layers.recurrent import CellLayer
 
@@ -20,6 +21,7 @@ class DilatedRNNCell(SkipRNNCell):
     """
 
     options = {"delay": 2}
+    lacks = GATE_OPTIONS
 
     @property
     def lags(self) -> list[int]:

@@ -6,10 +6,13 @@ from typing import Any
 import keras
 import numpy as np
 
-from recurra.layers.cells.base import Cell
+from recurra.layers.cells.base import GATE_OPTIONS, Cell
 from recurra.layers.recurrent import CellLayer
 from recurra.layers.reservoir import random_reservoir
 from recurra.layers.typing import Shape, State, Tensor, Weights
+
+# The weights are fixed.
+TRAINING_OPTIONS = tuple(name for name in Cell.options if name.endswith(("_regularizer", "_constraint")))
 
 
 @keras.saving.register_keras_serializable("recurra")
@@ -41,9 +44,10 @@ class ESNCell(Cell):
         # One that is given replaces the draw that the options above describe.
         **dict.fromkeys(["kernel_initializer", "recurrent_initializer", "bias_initializer"]),
     }
+    lacks = (*GATE_OPTIONS, *TRAINING_OPTIONS)
 
-    def __init__(self, units: int, **kwargs: Any) -> None:
-        super().__init__(units, **kwargs)
+    def __init__(self, units: int, *args: Any, **kwargs: Any) -> None:
+        super().__init__(units, *args, **kwargs)
         if not 0 < self.leak <= 1:
             raise ValueError(f"Expected `leak` in (0, 1]. Received: leak={self.leak}")
         if not 0 <= self.sparsity < 1:

@@ -1,5 +1,7 @@
 """The GRU, in Keras's weight layout."""
 
+from typing import Any
+
 import keras
 from keras import ops
 
@@ -27,6 +29,16 @@ class GRUCell(Cell):
 
     gates = 3
     options = {"reset_after": True}
+    keras_layer = keras.layers.GRU
+    keras_cell = keras.layers.GRUCell
+
+    @property
+    def state_size(self) -> Any:
+        return self.units
+
+    @property
+    def cudnn_kernel(self) -> str | None:
+        return "gru" if type(self) is GRUCell and self.reset_after and self.has_cudnn_options else None
 
     def bias_shape(self) -> Shape:
         return (2, 3 * self.units) if self.reset_after else (3 * self.units,)

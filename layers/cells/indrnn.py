@@ -2,7 +2,7 @@
 
 import keras
 
-from recurra.layers.cells.base import Cell
+from recurra.layers.cells.base import GATE_OPTIONS, Cell
 from recurra.layers.constraints import MaxAbs
 from recurra.layers.recurrent import CellLayer
 from recurra.layers.typing import State, Tensor, Weights
@@ -26,6 +26,7 @@ class IndRNNCell(Cell):
     """
 
     options = {"activation": "relu", "recurrent_initializer": None, "max_steps": None}
+    lacks = GATE_OPTIONS
 
     def build_recurrent(self) -> None:
         self.recurrent_kernel = self.add_role_weight(

@@ -3,6 +3,7 @@
 import keras
 from keras import ops
 
+from recurra.layers.cells.base import GATE_OPTIONS
 from recurra.layers.cells.simple_rnn import SimpleRNNCell
 from recurra.layers.recurrent import CellLayer
 from recurra.layers.typing import State, Tensor, Weights
@@ -30,6 +31,7 @@ class IRNNCell(SimpleRNNCell):
         "recurrent_initializer": "identity",
         "ceiling": 20.0,
     }
+    lacks = GATE_OPTIONS
 
     def step(self, weights: Weights, projected: Tensor, state: State) -> tuple[Tensor, State]:
         h, _ = super().step(weights, projected, state)

@@ -2,6 +2,7 @@
 
 import keras
 
+from recurra.layers.cells.base import GATE_OPTIONS
 from recurra.layers.cells.narx import NARXCell
 from recurra.layers.recurrent import CellLayer
 
@@ -23,6 +24,7 @@ class JordanCell(NARXCell):
     """
 
     options = {"taps": 1, "feedback": 1}
+    lacks = GATE_OPTIONS
 
 
 @keras.saving.register_keras_serializable("recurra")

@@ -4,7 +4,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from recurra.layers.cells.base import Cell
+from recurra.layers.cells.base import GATE_OPTIONS, Cell
 from recurra.layers.initializers import DEFAULT_STEPS
 from recurra.layers.recurrent import CellLayer
 from recurra.layers.typing import Shape, State, Tensor, Weights
@@ -26,6 +26,7 @@ class LeakyRNNCell(Cell):
     """
 
     options = {"leak": None, "learn_leak": True, "max_steps": None}
+    lacks = GATE_OPTIONS
 
     def build(self, input_shape: Shape) -> None:
         if self.leak is not None and not 0 < self.leak < 1:

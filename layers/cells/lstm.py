@@ -35,9 +35,11 @@ class LSTMCell(Cell):
     """
 
     options = {"forget_gate": "separate", "unit_forget_bias": True, "chrono_steps": None}
+    keras_layer = keras.layers.LSTM
+    keras_cell = keras.layers.LSTMCell
 
-    def __init__(self, units: int, **kwargs: Any) -> None:
-        super().__init__(units, **kwargs)
+    def __init__(self, units: int, *args: Any, **kwargs: Any) -> None:
+        super().__init__(units, *args, **kwargs)
         if self.forget_gate not in GATES:
             raise ValueError(f"Expected `forget_gate` in {list(GATES)}. Received: {self.forget_gate!r}")
         self.gates = len(GATES[self.forget_gate])
@@ -45,6 +47,11 @@ class LSTMCell(Cell):
     @property
     def state_size(self) -> list[int]:
         return [self.units, self.units]
+
+    @property
+    def cudnn_kernel(self) -> str | None:
+        is_standard = type(self) is LSTMCell and self.forget_gate == "separate"
+        return "lstm" if is_standard and self.has_cudnn_options else None
 
     def initial_bias(self, shape: Shape, dtype: str | None = None) -> Tensor:
         z = self.by_gate(self.bias_initializer(shape, dtype=dtype))

@@ -3,6 +3,7 @@
 import keras
 from keras import ops
 
+from recurra.layers.cells.base import RECURRENT_KERNEL_OPTIONS
 from recurra.layers.cells.mgu import MGUCell
 from recurra.layers.recurrent import CellLayer
 from recurra.layers.typing import State, Tensor, Weights
@@ -23,6 +24,7 @@ class MinGRUCell(MGUCell):
     """
 
     options = {"activation": "linear"}
+    lacks = RECURRENT_KERNEL_OPTIONS
 
     def build_recurrent(self) -> None:
         """The loop holds no matmul."""

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from recurra.layers.cells.base import Cell
+from recurra.layers.cells.base import GATE_OPTIONS, Cell
 from recurra.layers.delays import add_delayed, check_count, push
 from recurra.layers.recurrent import CellLayer
 from recurra.layers.typing import State, Tensor, Weights
@@ -37,9 +37,10 @@ class NARXCell(Cell):
         "output_activation": "linear",
         "teacher_forcing": False,
     }
+    lacks = GATE_OPTIONS
 
-    def __init__(self, units: int, **kwargs: Any) -> None:
-        super().__init__(units, **kwargs)
+    def __init__(self, units: int, *args: Any, **kwargs: Any) -> None:
+        super().__init__(units, *args, **kwargs)
         self.hidden_units: int = self.hidden_units or max(units, 16)
         for name in ("taps", "feedback", "hidden_units"):
             check_count(name, getattr(self, name))

@@ -3,7 +3,7 @@
 import keras
 from keras import ops
 
-from recurra.layers.cells.base import Cell
+from recurra.layers.cells.base import GATE_OPTIONS, Cell
 from recurra.layers.recurrent import CellLayer
 from recurra.layers.typing import State, Tensor, Weights
 
@@ -26,6 +26,7 @@ class ResidualRNNCell(Cell):
     """
 
     options = {"recurrent_initializer": "zeros", "step_size": 0.1, "ceiling": 2.0}
+    lacks = GATE_OPTIONS
 
     def step(self, weights: Weights, projected: Tensor, state: State) -> tuple[Tensor, State]:
         (h,) = state

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from recurra.layers.cells.base import Cell
+from recurra.layers.cells.base import GATE_OPTIONS, Cell
 from recurra.layers.delays import check_count, push
 from recurra.layers.recurrent import CellLayer
 from recurra.layers.typing import State, Tensor, Weights
@@ -26,9 +26,10 @@ class SkipRNNCell(Cell):
     """
 
     options = {"delay": 4}
+    lacks = GATE_OPTIONS
 
-    def __init__(self, units: int, **kwargs: Any) -> None:
-        super().__init__(units, **kwargs)
+    def __init__(self, units: int, *args: Any, **kwargs: Any) -> None:
+        super().__init__(units, *args, **kwargs)
         check_count("delay", self.delay)
 
     @property

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from recurra.layers.cells.base import Cell
+from recurra.layers.cells.base import GATE_OPTIONS, RECURRENT_KERNEL_OPTIONS, Cell
 from recurra.layers.delays import add_delayed, check_count
 from recurra.layers.recurrent import CellLayer
 from recurra.layers.typing import Shape, State, Tensor, Weights
@@ -25,9 +25,10 @@ class TDNNCell(Cell):
     """
 
     options = {"taps": 4}
+    lacks = (*GATE_OPTIONS, *RECURRENT_KERNEL_OPTIONS, "recurrent_dropout")
 
-    def __init__(self, units: int, **kwargs: Any) -> None:
-        super().__init__(units, **kwargs)
+    def __init__(self, units: int, *args: Any, **kwargs: Any) -> None:
+        super().__init__(units, *args, **kwargs)
         check_count("taps", self.taps, least=2)
         self.gates = self.taps
 

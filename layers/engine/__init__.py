@@ -1,18 +1,41 @@
 """Runs a cell over sequences, or a recursive layer over trees, by the fastest route that the context allows."""
 
+import contextlib
+
 import keras
 
-from recurra.layers.engine import portable, tree_loop
+from recurra.layers.engine import callers, cudnn, portable, tree_loop
+from recurra.layers.engine.devices import is_on_gpu
 from recurra.layers.engine.job import Job, Result, TreeJob
-from recurra.layers.engine.primitives import has_dynamic_shapes, is_tensorflow_on_cpu
+from recurra.layers.engine.primitives import has_dynamic_shapes
 from recurra.layers.typing import Tensor
+
+NO_CUDNN = (
+    "`use_cudnn=True` needs a GPU, no XLA, a bias, the default activations and gates, and neither "
+    "`recurrent_dropout` nor `unroll`. With `use_cudnn='auto'`, the layer runs either way."
+)
 
 
 def scan(job: Job, *, training: bool, unroll: bool = False, siblings: int = 1) -> Result:
     """`siblings` is how many scans run side by side in a graph, and so share the cores."""
-    if unroll or not is_tensorflow_on_cpu():
+    is_for_gpu = (job.use_cudnn is True or is_on_gpu()) and not callers.is_called_by(callers.EXPORTERS)
+    if is_for_gpu:
+        return _scan_on_gpu(job, unroll)
+    if unroll or keras.backend.backend() != "tensorflow" or not has_dynamic_shapes():
         return portable.scan(job, unroll)
+    return _scan_on_cpu(job, training, siblings)
 
+
+def _scan_on_gpu(job: Job, unroll: bool) -> Result:
+    if job.use_cudnn and job.cell.cudnn_kernel and not unroll:
+        with contextlib.suppress(NotImplementedError):
+            return cudnn.scan(job)
+    if job.use_cudnn is True:
+        raise ValueError(NO_CUDNN)
+    return portable.scan(job, unroll)
+
+
+def _scan_on_cpu(job: Job, training: bool, siblings: int) -> Result:
     from recurra.layers.engine import context, core_ops
 
     threads = context.threads(siblings)
@@ -23,8 +46,8 @@ def scan(job: Job, *, training: bool, unroll: bool = False, siblings: int = 1) -
         if result is not None:
             context.forbid_saving()
             return result
-    # A Jacobian vectorises the gradient, which needs the same shapes at every step.
-    if context.is_recording() or context.is_vectorised():
+    # A Jacobian vectorises the gradient, which needs the same shapes at every step. So do ONNX's loops.
+    if context.is_recording() or callers.is_called_by(callers.VECTORISERS + callers.ONNX_EXPORTERS):
         return portable.scan(job)
     return core_ops.scan(job, threads)
 
@@ -37,7 +60,7 @@ def scan_trees(job: TreeJob, *, training: bool) -> Tensor:
 
     if context.is_forward_mode(job.inputs):
         return tree_loop.scan(job, own_gradient=False)
-    if is_tensorflow_on_cpu() and context.allows_native(training):
+    if not is_on_gpu() and context.allows_native(training):
         from recurra.layers.engine.native.trees import scan as native
 
         outputs = native.scan(job, context.threads(siblings=1), with_derivative=context.is_recording())

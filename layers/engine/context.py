@@ -1,20 +1,19 @@
 """What may become of the TensorFlow ops that are made now, and how many threads they may use."""
 
 import functools
-import inspect
 import os
 
 import joblib
 import tensorflow as tf
 from tensorflow.python.eager import forwardprop_util, record
 
+from recurra.layers.engine.callers import EXPORTERS, VECTORISERS, is_called_by
+from recurra.layers.engine.primitives import has_dynamic_shapes
 from recurra.layers.typing import Tensor
 
 KERAS_STEP = "one_step_on_data"  # begins the name of the graphs that `fit`, `evaluate` and `predict` keep to themselves
-EXPORTERS = ("keras.src.export.", "tensorflow.python.saved_model.", "tensorflow.lite.")
-VECTORISER = "tensorflow.python.ops.parallel_for."
 UNSAVEABLE = (
-    "This graph was traced for training, and holds a native Recurra op that only this process can run. "
+    "This graph was traced for training or for a GPU, and holds an op that a server may not be able to run. "
     "Save the `tf.function` itself, with an `input_signature`, and not a concrete function of it: "
     "it is then traced again, with core ops alone."
 )
@@ -38,11 +37,12 @@ def allows_native(training: bool) -> bool:
     if tf.executing_eagerly():
         return True
     is_private = _function_graph().name.startswith(KERAS_STEP) or (training and is_recording())
-    return is_private and not _is_traced_by((*EXPORTERS, VECTORISER))
+    return is_private and not is_called_by(EXPORTERS + VECTORISERS)
 
 
-def is_vectorised() -> bool:
-    return not tf.executing_eagerly() and _is_traced_by(VECTORISER)
+def allows_cudnn(inputs: Tensor) -> bool:
+    """Its op has no form under XLA or `vectorized_map`, and no forward derivative."""
+    return has_dynamic_shapes() and not is_forward_mode(inputs) and not is_called_by(VECTORISERS)
 
 
 def forbid_saving() -> None:
@@ -78,10 +78,3 @@ def _function_graph() -> tf.Graph:
     while getattr(graph, "is_control_flow_graph", False):
         graph = graph.outer_graph
     return graph
-
-
-def _is_traced_by(modules: str | tuple[str, ...]) -> bool:
-    frame = inspect.currentframe()
-    while frame and not frame.f_globals.get("__name__", "").startswith(modules):
-        frame = frame.f_back
-    return frame is not None

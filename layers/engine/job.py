@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from keras import ops
@@ -26,6 +26,7 @@ class Job:
     all_outputs: bool = True  # or only each row's last
     zero_masked: bool = False  # or repeat the output before a masked step
     return_state: bool = False
+    use_cudnn: bool | str = "auto"
 
     @property
     def project(self) -> Callable[[Weights, Tensor], Tensor]:
@@ -72,6 +73,22 @@ class Job:
         return [
             where_rows(any_steps, last, first) for last, first in zip(last_state, self.state, strict=True)
         ]
+
+
+def needs_padding(route: Callable[..., Result]) -> Callable[..., Result]:
+    """Lets a route for padded batches take flat ones too."""
+
+    @functools.wraps(route)
+    def scan(job: Job, *args: Any, **kwargs: Any) -> Result:
+        if not job.is_flat:
+            return route(job, *args, **kwargs)
+
+        from recurra.layers.engine import flat  # it needs TensorFlow, as the apps that use it do
+
+        outputs, state = route(replace(job, inputs=flat.spread(job.inputs, job.mask)), *args, **kwargs)
+        return flat.flatten(outputs, job.mask) if job.all_outputs else outputs, state
+
+    return scan
 
 
 def where_rows(condition: Tensor, chosen: Tensor, other: Tensor) -> Tensor:

@@ -1,18 +1,16 @@
 """The plain masked scan. Its shapes never depend on values, so it runs on every backend and under XLA."""
 
-import dataclasses
 from typing import Any
 
 from keras import ops
 
 from recurra.layers.engine import primitives
-from recurra.layers.engine.job import Job, Result, where_rows
+from recurra.layers.engine.job import Job, Result, needs_padding, where_rows
 from recurra.layers.typing import Tensor
 
 
+@needs_padding
 def scan(job: Job, unroll: bool = False) -> Result:
-    if job.is_flat:
-        return _scan_flat(job, unroll)
     batch, steps = ops.shape(job.inputs)[:2]
     inputs = job.inputs if job.mask is None else ops.where(job.mask[..., None], job.inputs, 0)  # may hold NaN
     rows = ops.reshape(ops.transpose(inputs, (1, 0, 2)), (-1, inputs.shape[-1]))
@@ -38,10 +36,3 @@ def scan(job: Job, unroll: bool = False) -> Result:
     )
     outputs = ops.transpose(outputs[0], (1, 0, 2)) if job.all_outputs else last
     return outputs, state if job.return_state else []
-
-
-def _scan_flat(job: Job, unroll: bool) -> Result:
-    from recurra.layers.engine import flat  # it needs TensorFlow, as the apps that use it do
-
-    outputs, state = scan(dataclasses.replace(job, inputs=flat.spread(job.inputs, job.mask)), unroll)
-    return flat.flatten(outputs, job.mask) if job.all_outputs else outputs, state

@@ -18,16 +18,6 @@ def has_dynamic_shapes() -> bool:
     return keras.backend.backend() == "torch"
 
 
-def is_tensorflow_on_cpu() -> bool:
-    """And outside XLA, where a size that is computed from a mask would compile again for every new mask."""
-    if keras.backend.backend() != "tensorflow":
-        return False
-
-    import tensorflow as tf
-
-    return has_dynamic_shapes() and not tf.config.get_visible_devices("GPU")
-
-
 def as_tensor(values: Any, dtype: str) -> Tensor:
     """`ops.cast`, which in an eager call is slow even when it has nothing to do."""
     tensor = ops.convert_to_tensor(values)

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import tensorflow_datasets as tfds
 from tensorflow_datasets.core import constants
@@ -48,6 +49,29 @@ class RecurraToy(tfds.core.GeneratorBasedBuilder):
             yield key, {**example, "label": label}
 
 
+class RecurraNested(tfds.core.GeneratorBasedBuilder):
+    """Its test split hides the labels, as GLUE's does."""
+
+    VERSION = tfds.core.Version("1.0.0")
+
+    def _info(self):
+        features = {
+            "label": ClassLabel(names=["neg", "pos"]),
+            "translation": tfds.features.Translation(["de", "en"]),
+            "talk": tfds.features.TranslationVariableLanguages(["fr", "nl"]),
+            "vector": tfds.features.Tensor(shape=(2,), dtype=np.int32),
+        }
+        return tfds.core.DatasetInfo(builder=self, features=tfds.features.FeaturesDict(features))
+
+    def _split_generators(self, dl_manager):
+        labels = {"train": 1, "validation": 0, "test": -1}
+        return {split: self._generate_examples(label) for split, label in labels.items()}
+
+    def _generate_examples(self, label):
+        texts = {"translation": {"de": "Hund", "en": "dog"}, "talk": {"nl": "hond"}}
+        yield 0, texts | {"label": label, "vector": [1, 2]}
+
+
 @pytest.fixture(autouse=True, scope="module")
 def offline(tmp_path_factory):
     folder = str(tmp_path_factory.mktemp("tfds"))
@@ -77,6 +101,19 @@ def test_splits():
     ]
 
 
+def test_a_test_split_with_no_labels_is_passed_over(caplog):
+    caplog.set_level("INFO", "recurra")
+    assert evaluation_source("tfds:recurra_nested") == "tfds:recurra_nested:validation"
+    assert "the test split has no labels" in caplog.text
+    assert "left out vector" in caplog.text
+
+
+def test_nested_translations_are_columns():
+    source, columns = "tfds:recurra_nested", {"source_column": "translation.en", "target_column": "talk.nl"}
+    assert list(read_pairs(source, **columns)) == [("dog", "hond")]
+    assert list(read_pairs(source, **columns | {"target_column": "translation.de"})) == [("dog", "Hund")]
+
+
 def test_multiword_rows_are_not_words():
     (sentence,) = read_tagged("tfds:recurra_toy:validation")
     assert sentence[:3] == (["Do", "n't", "!"], ["AUX", "PART", "PUNCT"], "Don't!")
@@ -92,6 +129,9 @@ def test_pairs_lose_their_trailing_newlines():
     ("source", "message"),
     [
         ("tfds:recurra_toy:test", "splits are: train, validation"),
+        ("tfds:recurra_toy:train[:0]", r"'train\[:0\]' selects no examples \(train has 2"),
+        ("tfds:recurra_toy:train[:1%]", "selects no examples"),
+        ("tfds:recurra_toy:train+test[:1]", "no split 'test'"),
         ("tfds:recurra_tyo", "no dataset"),
         ("tfds:", "Expected"),
     ],

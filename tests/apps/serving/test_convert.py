@@ -39,7 +39,7 @@ def op_names(path):
     return {op["op_name"] for op in Interpreter(str(path))._get_ops_details()}
 
 
-def test_the_exported_and_converted_steps_equal_the_full_pass(model, tmp_path):
+def test_the_exported_and_converted_steps_equal_the_full_pass(model, tmp_path, caplog):
     expected = model(IDS).numpy()
     export = Export(export_step(model, tmp_path / "model"))
     assert_core_ops_only(export.path)
@@ -57,6 +57,12 @@ def test_the_exported_and_converted_steps_equal_the_full_pass(model, tmp_path):
         np.testing.assert_allclose(stream(runner, state_size), expected, atol=tolerance)
         assert not any(name == "WHILE" or name.startswith("Flex") for name in op_names(path))
     assert small.stat().st_size < 0.5 * full.stat().st_size
+    assert "Nothing was quantised" not in caplog.text
+
+
+def test_int8_says_when_the_model_is_too_small_for_it(tmp_path, caplog):
+    convert_model(keras.Sequential([keras.Input((None, 3)), LSTM(4)]), tmp_path / "small.tflite", int8=True)
+    assert "Nothing was quantised" in caplog.text
 
 
 def step_endpoint(function, name="ids", example=(1,)):

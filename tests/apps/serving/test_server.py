@@ -1,5 +1,6 @@
 import asyncio
 import base64
+import gzip
 import json
 import math
 import shutil
@@ -48,6 +49,7 @@ PAIR = {"x": 0.1, "y": [True, False]}
         ("translate", {"instances": ["a", "猫"]}, ROWS),
         ("translate/versions/1", {"instances": [{"text": "a"}, {"text": "猫"}], "signature_name": ""}, ROWS),
         ("translate", {"instances": [{"b64": "YQ=="}, "猫"]}, ROWS),
+        ("translate", {"instances": [{"b64": "YQ"}, "猫"]}, ROWS),
         ("translate", {"inputs": ["a", "猫"]}, COLUMNS),
         ("translate", {"inputs": {"text": ["a", "猫"]}}, COLUMNS),
         ("foreign", {"instances": [1, 2.0]}, {"predictions": [-0.5, 0.5]}),
@@ -68,6 +70,36 @@ PAIR = {"x": 0.1, "y": [True, False]}
 )
 def test_replies_have_tensorflow_servings_shapes(server, model, body, reply):
     assert predict(server, model, body).json() == reply
+
+
+def test_gzip_bodies_are_unpacked_up_to_the_limit(server):
+    def send(content):
+        return server.client.post(
+            "/v1/models/translate:predict", content=content, headers={"Content-Encoding": "gzip"}
+        )
+
+    body = json.dumps({"instances": ["a", "猫"]}).encode()
+    assert send(gzip.compress(body)).json() == ROWS
+    assert send(gzip.compress(body.ljust(limits.BODY_BYTES + 1))).status_code == 413
+    for broken in (body, b"", gzip.compress(body)[:-4], gzip.compress(body) + b"more"):
+        assert (reply := send(broken)).status_code == 400 and "gzip" in reply.json()["error"]
+
+
+@pytest.mark.parametrize(
+    "request_line",
+    [
+        "POST /v1/models/tag",
+        "POST /v1/models/tag:guess",
+        "POST /v1/models/tag/versions/one:predict",
+        "GET /v1/models/tag:predict",
+        "GET /v1/models/tag/",
+        "GET /v1/models",
+        "DELETE /v1/models/tag",
+    ],
+)
+def test_a_malformed_route_is_the_callers_fault(server, request_line):
+    reply = server.client.request(*request_line.split())
+    assert (reply.status_code, reply.json()) == (400, {"error": f"Malformed request: {request_line}"})
 
 
 def test_status_metadata_and_health(server):
@@ -95,6 +127,10 @@ BAD_REQUESTS = [
     ("tag", {"instances": ["a"], "signature_name": ["step"]}, 400, "one of: serving_default"),
     ("tag", {"instances": [{"words": "a"}]}, 400, "keys: text"),
     ("tag", {"instances": [{"text": "a", "more": 1}]}, 400, "no keys but"),
+    ("tag", {"instances": ["a", {"text": "b"}]}, 400, "not both"),
+    ("tag", {"instances": [{"text": "b"}, "a"]}, 400, "not both"),
+    ("tag", {"instances": [{"b64": "Y"}]}, 400, "valid Base64"),
+    ("tag", {"instances": [{"b64": 1}]}, 400, "valid Base64"),
     ("tag", {"instances": ["a", 1]}, 400, "hold strings"),
     ("tag", {"instances": [["a"]]}, 400, "shape"),
     ("tag", {"instances": ["\ud800"]}, 400, "valid Unicode"),

@@ -139,6 +139,21 @@ def test_bad_files_get_one_line(tmp_path, file, content, message):
     assert "\n" not in str(caught.value)
 
 
+def test_a_cached_model_in_shards_needs_no_network(tmp_path, monkeypatch):
+    repository = tmp_path / "models--some--model"
+    snapshot = repository / "snapshots" / "abc"
+    snapshot.mkdir(parents=True)
+    (repository / "refs").mkdir()
+    (repository / "refs" / "main").write_text("abc")
+    (snapshot / "vocab.txt").write_text("\n".join(TOKENS) + "\n", "utf-8")
+    (snapshot / "tokenizer_config.json").write_text("{}")
+    (snapshot / "model.safetensors.index.json").write_text(json.dumps({"weight_map": {KEY: "2.safetensors"}}))
+    save_file({KEY: WEIGHTS}, snapshot / "2.safetensors")
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *asked: pytest.fail(f"asked for {asked}"))
+    assert pieces_of(load_pretrained("some/model", []), "Playing") == [" play", "ing"]
+
+
 def test_only_hub_names_go_to_the_hub(monkeypatch):
     def unreachable(name, file):
         raise ConnectionError("No route.\nMore detail.")
