@@ -10,7 +10,7 @@ from keras.src import backend
 
 from recurra.layers.engine.job import Job, Result, needs_padding, where_rows
 from recurra.layers.engine.primitives import take_rows
-from recurra.layers.typing import State, Tensor
+from recurra.layers.typing import Tensor
 
 SATURATING = 1e4  # a sigmoid of this is exactly 1, and float16 can hold it
 ALIGNMENT = 8  # tensor cores need widths that are a multiple of this
@@ -81,7 +81,7 @@ def _holding_memory(inputs: Tensor, kernel: Tensor, is_read: Tensor) -> tuple[Te
     return ops.concatenate([inputs, columns], axis=2), ops.concatenate([kernel, rows], axis=0)
 
 
-def _run(job: Job, inputs: Tensor, kernel: Tensor, all_outputs: bool) -> tuple[Tensor, State]:
+def _run(job: Job, inputs: Tensor, kernel: Tensor, all_outputs: bool) -> Result:
     weights, cell = job.weights, job.cell
     bias = weights["bias"]
     if cell.cudnn_kernel == "gru":

@@ -78,7 +78,7 @@ class Job:
 def needs_padding(route: Callable[..., Result]) -> Callable[..., Result]:
     """Lets a route for padded batches take flat ones too."""
 
-    @functools.wraps(route)
+    # No `functools.wraps`: AutoGraph would follow it, and convert the route in place of this.
     def scan(job: Job, *args: Any, **kwargs: Any) -> Result:
         if not job.is_flat:
             return route(job, *args, **kwargs)

@@ -17,16 +17,26 @@ TOLERANCE = 5e-3 if is_on_gpu() else 1e-4  # a GPU multiplies in TensorFloat-32
 needs_gpu = pytest.mark.skipif(not is_on_gpu(), reason="needs a GPU")
 
 
-def dense_kernel(cell_class):
+def lstm_step(x, recurrent, bias, h, c):
+    i, f, g, o = ops.split(x + recurrent + bias, 4, axis=1)
+    c = ops.sigmoid(f) * c + ops.sigmoid(i) * ops.tanh(g)
+    return [ops.sigmoid(o) * ops.tanh(c), c]
+
+
+def gru_step(x, recurrent, bias, h):
+    (x_z, x_r, x_g), (h_z, h_r, h_g) = ops.split(x + bias[0], 3, 1), ops.split(recurrent + bias[1], 3, 1)
+    z = ops.sigmoid(x_z + h_z)
+    return [z * h + (1 - z) * ops.tanh(x_g + ops.sigmoid(x_r + h_r) * h_g)]
+
+
+def dense_kernel(step):
     def run(inputs, *state, mask, kernel, recurrent_kernel, bias, **_):
         assert mask is None
-        cell, outputs = cell_class(recurrent_kernel.shape[0]), []
-        cell.build((None, kernel.shape[0]))
+        outputs = []
         for x in ops.unstack(inputs, axis=1):
-            weights = [kernel, recurrent_kernel, bias]
-            (output, state), _ = cell.stateless_call(weights, cell.non_trainable_variables, x, list(state))
-            outputs.append(output)
-        return output, ops.stack(outputs, axis=1), state
+            state = step(x @ kernel, state[0] @ recurrent_kernel, bias, *state)
+            outputs.append(state[0])
+        return state[0], ops.stack(outputs, axis=1), state
 
     return run
 
@@ -34,8 +44,8 @@ def dense_kernel(cell_class):
 @pytest.fixture
 def kernels(monkeypatch):
     if not is_on_gpu():
-        monkeypatch.setattr(backend.rnn, "lstm", dense_kernel(keras.layers.LSTMCell))
-        monkeypatch.setattr(backend.rnn, "gru", dense_kernel(keras.layers.GRUCell))
+        monkeypatch.setattr(backend.rnn, "lstm", dense_kernel(lstm_step))
+        monkeypatch.setattr(backend.rnn, "gru", dense_kernel(gru_step))
 
 
 @pytest.mark.parametrize("name", ["lstm", "gru"])

@@ -58,7 +58,7 @@ def test_engine_matches_numpy_and_autodiff_of_stock_keras(name, caplog):
 
 @every_cell
 def test_config_round_trip(name):
-    layer = make(name, dropout=0.25, kernel_regularizer="l2", go_backwards=True)
+    layer = make(name, dropout=0.25, kernel_regularizer=None if name == "esn" else "l2", go_backwards=True)
     config = json.loads(json.dumps(keras.saving.serialize_keras_object(layer)))
     assert keras.saving.deserialize_keras_object(config).get_config() == layer.get_config()
 

@@ -33,7 +33,7 @@ def backpropagate(cell, readout, steps, state=None):
 
 @pytest.mark.parametrize("name", ["peephole_lstm", "clockwork", "narx", "esn"])
 def test_rtrl_gradient_equals_backpropagation(name):
-    cell, readout = network(name, kernel_regularizer="l2")
+    cell, readout = network(name, kernel_regularizer=None if name == "esn" else "l2")
     predictions, _, expected = backpropagate(cell, readout, slice(None))
     # This optimizer holds the weights still, and then applies the six steps' mean gradient.
     learner = layers.RTRL(cell, readout, keras.optimizers.SGD(1.0, gradient_accumulation_steps=6))

@@ -149,7 +149,7 @@ def test_a_cached_model_in_shards_needs_no_network(tmp_path, monkeypatch):
     (snapshot / "tokenizer_config.json").write_text("{}")
     (snapshot / "model.safetensors.index.json").write_text(json.dumps({"weight_map": {KEY: "2.safetensors"}}))
     save_file({KEY: WEIGHTS}, snapshot / "2.safetensors")
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *asked: pytest.fail(f"asked for {asked}"))
     assert pieces_of(load_pretrained("some/model", []), "Playing") == [" play", "ing"]
 

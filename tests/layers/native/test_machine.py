@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -66,12 +67,15 @@ def test_calls_from_several_threads_repeat_bit_for_bit():
         assert all(map(np.array_equal, found, expected, strict=False))
 
 
-def test_ctrl_c_stops_a_loop_and_leaves_the_layer_whole():
+def test_ctrl_c_stops_a_loop_and_leaves_the_layer_whole(request):
     layer = randomised(layers.LSTM(40), X.shape)
     before = gradients(layer, X)
+    # A background job starts with the signal ignored.
+    request.addfinalizer(partial(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT)))
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
-        for _ in range(100_000):
+        for _ in range(5000):
             gradients(layer, X)
     assert all(map(np.array_equal, gradients(layer, X), before, strict=False))
 
