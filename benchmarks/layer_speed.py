@@ -2,6 +2,7 @@
 
 python benchmarks/layer_speed.py [--cell LSTM OwnLSTM ...] [--mode train | eager | predict | function]
                                  [--odd-widths] [--bf16] [--without-avx512] [--earlier DIR] [--peer NAME ...]
+                                 [--batches dense | ragged]
 
 `OwnLSTM` is an LSTM that is written here, as a user would write it. DIR is on the path of the earlier checkout's
 process, so it holds a `recurra` package.
@@ -235,6 +236,7 @@ def main():
     parser.add_argument("--cell", nargs="+", help="by default, all")
     parser.add_argument("--mode", choices=["train", "eager", "predict", "function"], default="train")
     parser.add_argument("--peer", nargs="*", choices=["keras", "torch"], default=["keras", "torch"])
+    parser.add_argument("--batches", nargs="+", choices=["dense", "ragged"], default=["dense", "ragged"])
     parser.add_argument("--earlier", metavar="DIR")
     for flag in ("--odd-widths", "--bf16", "--without-avx512"):
         parser.add_argument(flag, action="store_true")
@@ -244,9 +246,9 @@ def main():
     is_ordinary = np.array([shape[0] >= ORDINARY_ROWS for shape in shapes])
     dtype = "mixed_bfloat16" if options.bf16 else "float32"
 
-    for ragged in (False, True):
+    for title in options.batches:
+        ragged = title == "ragged"
         times = milliseconds(options, [Case(shape, ragged, options.mode, dtype) for shape in shapes])
-        title = "ragged" if ragged else "dense"
         for cell in set(options.cell) & {"LSTM", "GRU"}:
             columns = [[f"{ms:.2f}" for ms in own[cell]] for own in times.values()]
             print_table([f"{cell}, {title}, ms", *times], zip(shapes, *columns, strict=True))

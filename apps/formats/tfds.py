@@ -2,12 +2,13 @@
 
 import functools
 import logging
+import operator
 import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from recurra.apps.errors import UserError
 
@@ -21,7 +22,14 @@ _PEEKED_EXAMPLES = 100
 _NO_LABEL = {"", "_"}
 
 log = logging.getLogger("recurra")
-type _Column = tuple[tuple[str, ...], Callable[[Any], Cell]]  # the keys that lead to a value, and its reader
+
+
+class _Column(NamedTuple):
+    keys: tuple[str, ...]  # those that lead to its value in an example
+    read: Callable[[Any], Cell]
+
+    def cell(self, example: dict[str, Any]) -> Cell:
+        return self.read(functools.reduce(operator.getitem, self.keys, example))
 
 
 def dev_source(source: Source) -> Source | None:
@@ -84,18 +92,15 @@ def open_tfds(source: str) -> Table:
     except ValueError, KeyError, AssertionError:
         sizes = ", ".join(f"{known} has {builder.info.splits[known].num_examples:,}" for known in splits)
         raise UserError(f"tfds:{name}: the slice {split!r} selects no examples ({sizes}).") from None
-    readers = _named_columns(name, builder.info.features)
+    columns = _named_columns(name, builder.info.features)
 
     def rows() -> Iterator[Row]:
         for number, example in enumerate(tfds.as_numpy(dataset), 1):
-            yield (
-                number,
-                [read(functools.reduce(dict.__getitem__, keys, example)) for keys, read in readers.values()],
-            )
+            yield number, [column.cell(example) for column in columns.values()]
 
-    table = Table(source, list(readers), rows(), "example")
+    table = Table(source, list(columns), rows(), "example")
     keys = list(builder.info.supervised_keys or ())
-    if len(keys) == 2 and all(isinstance(key, str) and key in readers for key in keys):
+    if len(keys) == 2 and all(isinstance(key, str) and key in columns for key in keys):
         table.supervised = (keys[0], keys[1])
     return table
 
@@ -138,13 +143,13 @@ def _columns(feature: Any, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, .
 
     if isinstance(feature, features.TranslationVariableLanguages) and feature.languages:
         for language in feature.languages:
-            yield (*keys, language), (keys, functools.partial(_in_language, language.encode()))
+            yield (*keys, language), _Column(keys, functools.partial(_in_language, language.encode()))
     elif isinstance(feature, features.FeaturesDict):
         for key, part in feature.items():
             yield from _columns(part, (*keys, key))
     else:
         reader = _cell_reader(feature)
-        yield keys, (keys, reader) if reader else None
+        yield keys, _Column(keys, reader) if reader else None
 
 
 def _in_language(language: bytes, texts: dict[str, Any]) -> Cell:

@@ -218,7 +218,7 @@ class Cell(keras.layers.Layer, DropoutRNNCell):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(**cls.without_lacking(config))
+        return super().from_config(cls.without_lacking(config))
 
     @classmethod
     def without_lacking(cls, config: dict[str, Any]) -> dict[str, Any]:

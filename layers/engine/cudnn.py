@@ -21,6 +21,10 @@ def scan(job: Job) -> Result:
     """Raises `NotImplementedError`, as Keras's backends do, where there is no kernel for the job."""
     if 0 in tuple(job.inputs.shape[:2]):
         raise NotImplementedError
+    if (
+        keras.backend.backend() == "jax" and job.cell.compute_dtype != "float32"
+    ):  # its kernel takes nothing else
+        raise NotImplementedError
     route = _dense if job.mask is None else _masked
     if keras.backend.backend() != "tensorflow":
         return route(job)

@@ -55,7 +55,8 @@ class Schedule:
         ranked = ops.pad(
             ops.reshape(ops.where(mask, height, -1), (batch, size)), ((0, 0), (0, 1)), constant_values=-1
         )
-        self.roots = ops.cast(ops.argmax(ranked, axis=1), "int32") + _range(batch) * size
+        highest = ops.argmax(ops.cast(ranked, "float32"), axis=1)  # TensorFlow has none for integers on a GPU
+        self.roots = ops.cast(highest, "int32") + _range(batch) * size
 
         self.inner = ops.cast(ops.argsort(ops.where(is_inner, height, size)), "int32")
         rank = ops.where(is_inner, ops.segment_sum(_range(total), self.inner, total), total)

@@ -12,12 +12,21 @@ from recurra.apps.training import pipeline
 from recurra.apps.training.step import Step
 
 SMALL = {"units": 8, "layers": 2}
+NAMES = [first + second for first in "ABCDEF" for second in "aeiou"]
 APPS = {
     "classify": lambda **options: classify.train(samples.path("classify.tsv"), **options),
     "tag": lambda **options: tag.train(samples.path("tag.txt"), **options),
+    "spans": lambda **options: tag.train([([n, "left"], ["B-PER", "O"]) for n in NAMES], **options),
+    "trees": lambda out, **_: classify.train(write_trees(out), out=out, units=8),
     "translate": lambda **options: translate.train(samples.path("translate.tsv"), **options),
     "forecast": lambda **options: forecast.train(samples.path("forecast.csv"), horizon=3, **options),
 }
+
+
+def write_trees(folder):
+    lines = (f"({n % 2} (1 {name}) (0 (1 left) (0 early)))\n" for n, name in enumerate(NAMES))
+    (folder / "trees.txt").write_text("".join(lines))
+    return folder / "trees.txt"
 
 
 class Traced(Exception):
@@ -51,7 +60,7 @@ def test_a_gpu_can_run_the_whole_training_step(app, gpu_in_sight, monkeypatch, t
     caplog.set_level("INFO", "recurra")
     _, graph = trace(app, monkeypatch, out=tmp_path)
     nodes = [node for node in nodes_of(graph) if not node.name.endswith("/data_0")]  # an assertion's message
-    assert "CudnnRNNV3" in {node.op for node in nodes}
+    assert app == "trees" or "CudnnRNNV3" in {node.op for node in nodes}
     assert not {(node.op, node.name) for node in nodes if not has_gpu_kernel(node)}
     assert "Training on a mock GPU.\n" in caplog.text
 
@@ -96,7 +105,7 @@ def test_a_global_half_precision_policy_changes_nothing(tmp_path):
 
 @pytest.mark.skipif(not tf.config.get_visible_devices("GPU"), reason="needs a GPU")
 @pytest.mark.parametrize("cell", ["lstm", "keras-lstm", "janet"])
-@pytest.mark.parametrize("app", APPS)
+@pytest.mark.parametrize("app", ["classify", "tag", "translate", "forecast"])
 def test_training_on_a_real_gpu(app, cell, tmp_path):
     APPS[app](out=tmp_path, cell=cell)
     assert_core_ops_only(tmp_path / "1")
