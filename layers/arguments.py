@@ -10,9 +10,8 @@ from typing import Any
 def argument_names(keras_class: type) -> list[str]:
     """Those after `units`, in order."""
     parameters = inspect.signature(keras_class.__init__).parameters.values()  # type: ignore[misc]
-    return [parameter.name for parameter in parameters if parameter.kind == parameter.POSITIONAL_OR_KEYWORD][
-        2:
-    ]
+    names = [parameter.name for parameter in parameters if parameter.kind == parameter.POSITIONAL_OR_KEYWORD]
+    return names[names.index("units") + 1 :]
 
 
 def by_name(keras_class: type, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:

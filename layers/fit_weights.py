@@ -4,12 +4,12 @@ Keras weighs only the losses given to `compile`. It has no way to hand the weigh
 `add_loss`, so they are read from the step's own frame.
 """
 
-import inspect
 from collections.abc import Mapping
 from typing import Any
 
 import keras
 
+from recurra.layers.engine.callers import frames
 from recurra.layers.typing import Tensor
 
 # Where each backend's trainer unpacks a batch.
@@ -32,11 +32,9 @@ def fit_weights(layer: keras.Layer) -> Tensor | None:
 
 def _locals_of_caller(methods: tuple[str, ...]) -> Mapping[str, Any]:
     """Those of the innermost running method of a Keras model that has one of these names."""
-    frame = inspect.currentframe()
-    while frame is not None:
+    for frame in frames():
         if frame.f_code.co_name in methods and isinstance(frame.f_locals.get("self"), keras.Model):
             return frame.f_locals
-        frame = frame.f_back
     return {}
 
 

@@ -32,12 +32,12 @@ def rows_of(lengths: Tensor) -> Tensor:
     return tf.unstack(tf.where(mask_of(lengths)), axis=1)[0]
 
 
-def over_sequences(layers: Callable[[Tensor], Tensor], flat: Tensor, lengths: Tensor) -> Tensor:
-    """`layers(flat)`. A GPU scans padded batches, so there the batch is padded once for all of the layers."""
+def over_sequences(encode: Callable[[Tensor], Tensor], flat: Tensor, lengths: Tensor) -> Tensor:
+    """`encode(flat)`. A GPU scans padded batches, so there the batch is padded once for all of its layers."""
     if not is_on_gpu():
-        return layers(flat)
+        return encode(flat)
     mask = mask_of(lengths)
-    return flatten(layers(spread(flat, mask)), mask)
+    return flatten(encode(spread(flat, mask)), mask)
 
 
 def call_recurrent(layer: Any, inputs: Tensor, **options: Any) -> Tensor:

@@ -17,6 +17,7 @@ from recurra.apps.errors import UserError
 from recurra.apps.format_version import FORMAT_VERSION
 from recurra.apps.serving.versions import GRAPH_FILE, list_versions, next_version
 from recurra.apps.training.files import check_format, replacing
+from recurra.apps.training.standing import Unfit
 
 MODEL_FILE = "model.keras"
 KEPT = "versions"
@@ -39,16 +40,10 @@ def save_model(model: keras.Model, path: Path) -> None:
 
 
 @contextlib.contextmanager
-def keeping(
-    out: Path,
-    model: keras.Model,
-    keep_data: Callable[[Path], None],
-    worthless: type[Exception] | tuple[()] = (),
-) -> Iterator[None]:
+def keeping(out: Path, model: keras.Model, keep_data: Callable[[Path], None]) -> Iterator[None]:
     """Keeps the model and its data for the version that is published inside.
 
-    If that fails, the versions stay as they were, and the model is set aside unless the error says that it is
-    `worthless`.
+    If that fails, the versions stay as they were, and the model is set aside unless it is `Unfit`.
     """
     run, versions = out / "run", list_versions(out)
     folder = run / KEPT / str(next_version(out))
@@ -57,7 +52,7 @@ def keeping(
         keep_data(folder)
         try:
             yield
-        except worthless:
+        except Unfit:
             raise
         except Exception:
             if not (out / folder.name).exists():

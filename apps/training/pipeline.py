@@ -120,6 +120,6 @@ def _publish(run: Run, task: AppTask, history: History | None, about: dict[str, 
             metadata["training"]["dev"] = review.figures
         reviews.append(review)
 
-    with keeping(run.out, task.model, task.keep, worthless=Unfit):
+    with keeping(run.out, task.model, task.keep):
         version = publish(run.out, task.endpoints(), metadata, check)
     return version, reviews[0]

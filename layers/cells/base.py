@@ -106,7 +106,7 @@ class Cell(keras.layers.Layer, DropoutRNNCell):
 
     @property
     def cudnn_kernel(self) -> str | None:
-        """ "lstm" or "gru", if this cell does just what that kernel of cuDNN does."""
+        """The name of cuDNN's kernel, "lstm" or "gru", if this cell does just what that does."""
         return None
 
     @property

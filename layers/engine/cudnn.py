@@ -8,7 +8,7 @@ import keras
 from keras import ops
 from keras.src import backend
 
-from recurra.layers.engine.job import Job, Result, needs_padding, where_rows
+from recurra.layers.engine.job import Job, Result, needs_padding
 from recurra.layers.engine.primitives import take_rows
 from recurra.layers.typing import Tensor
 
@@ -21,9 +21,8 @@ def scan(job: Job) -> Result:
     """Raises `NotImplementedError`, as Keras's backends do, where there is no kernel for the job."""
     if 0 in tuple(job.inputs.shape[:2]):
         raise NotImplementedError
-    if (
-        keras.backend.backend() == "jax" and job.cell.compute_dtype != "float32"
-    ):  # its kernel takes nothing else
+    # JAX's kernel takes nothing but float32.
+    if keras.backend.backend() == "jax" and job.cell.compute_dtype != "float32":
         raise NotImplementedError
     route = _dense if job.mask is None else _masked
     if keras.backend.backend() != "tensorflow":
@@ -69,7 +68,7 @@ def _masked(job: Job) -> Result:
     state = []
     if job.return_state or not job.all_outputs:
         last = after(lengths, lengths > 0)[:, 0]
-        state = [where_rows(lengths > 0, last, job.state[0]), *memory] if job.return_state else []
+        state = job.unless_empty([last, *memory]) if job.return_state else []
     if not job.all_outputs:
         return last, state
     return after(seen, job.mask if job.zero_masked else seen > 0), state
