@@ -1,26 +1,24 @@
 """The `recurra` command. TensorFlow is imported only once a command needs it."""
 
-import io
-import logging
-import os
+import importlib
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
-from recurra.apps.classify.commands import classify
-from recurra.apps.console import model_argument
+from recurra.apps.console import process
+from recurra.apps.console.options import model_argument
 from recurra.apps.errors import UserError
-from recurra.apps.forecast.commands import forecast
-from recurra.apps.startup import import_tensorflow, keep_freed_memory
-from recurra.apps.tag.commands import tag
-from recurra.apps.translate.commands import translate
 
-APPS = [classify, tag, translate, forecast]
+APPS = ["classify", "tag", "translate", "forecast"]
 
 
-@click.group(commands=APPS, context_settings={"help_option_names": ["-h", "--help"]})
+def _commands_of(app: str) -> click.Group:
+    return getattr(importlib.import_module(f"recurra.apps.{app}.commands"), app)
+
+
+@click.group(commands=list(map(_commands_of, APPS)), context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="recurra")
 def recurra() -> None:
     """Train, try and serve recurrent models."""
@@ -41,10 +39,9 @@ def demo(out: Path) -> None:
 @click.option("--port", type=click.IntRange(0, 65535), default=8501, show_default=True)
 def serve(root: Path, host: str, port: int) -> None:
     """Serve every model under ROOT, with TensorFlow Serving's REST API."""
-    import_tensorflow()
-    from recurra.apps.serving import server
+    from recurra.apps.server import running
 
-    server.serve(root, host, port)
+    running.serve(root, host, port)
 
 
 @recurra.command()
@@ -53,7 +50,6 @@ def serve(root: Path, host: str, port: int) -> None:
 @click.option("--int8", is_flag=True, help="Store the weights in 8 bits.")
 def convert(model: str, out: Path, int8: bool) -> None:
     """Turn a one-way model's step into a LiteRT file."""
-    import_tensorflow()
     from recurra.apps.serving.convert import convert as to_litert
 
     to_litert(Path(model), out, int8)
@@ -61,16 +57,11 @@ def convert(model: str, out: Path, int8: bool) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="replace")  # whatever the locale
-    log = logging.getLogger("recurra")
-    log.handlers, log.propagate = [logging.StreamHandler()], False
-    log.setLevel(logging.INFO)
-    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # or TensorFlow takes all of a GPU's memory
+    process.set_up_output()
+    process.set_up_tensorflow()
     arguments = sys.argv[1:] if arguments is None else arguments
     if {"train", "compare"}.intersection(arguments[1:2]):
-        keep_freed_memory()
+        process.keep_freed_memory()
     try:
         recurra(arguments, prog_name="recurra")
     except UserError as error:

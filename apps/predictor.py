@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from recurra.apps.errors import UserError
 from recurra.apps.formats import Choices, Source, read_texts, reporting_skipped
-from recurra.apps.formats.text_limits import MOST_TEXT_BYTES
-from recurra.apps.formats.texts import given_texts
-from recurra.apps.startup import import_tensorflow
+from recurra.apps.formats.text.limits import MOST_TEXT_BYTES
+from recurra.apps.formats.text.texts import given_texts
 
 if TYPE_CHECKING:
     from recurra.apps.serving.load import Export
@@ -28,7 +27,8 @@ class Predictor:
     app: ClassVar[str]
 
     def __init__(self, path: str | Path, dev_figures: dict[str, float] | None = None) -> None:
-        self.path, self.dev_figures = Path(path), dev_figures or {}
+        self.path = Path(path)
+        self.dev_figures = dev_figures or {}
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
@@ -47,7 +47,6 @@ class Predictor:
 
     @cached_property
     def export(self) -> Export:
-        import_tensorflow()
         from recurra.apps.serving.load import Export
 
         return Export(self.path, self.app)

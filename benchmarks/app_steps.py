@@ -1,6 +1,7 @@
 """Times an app's training step on ready-made batches, and gives a peer the very same ones."""
 
 import contextlib
+import importlib
 import tempfile
 
 import numpy as np
@@ -11,20 +12,21 @@ SECONDS = 4
 
 
 @contextlib.contextmanager
-def prepared(prepare, *arguments, **settings):
+def prepared(app, *arguments, **options):
     """An app's task, as the command line would make it, and its run."""
-    from recurra.apps.startup import keep_freed_memory
+    from recurra.apps.console.process import keep_freed_memory
     from recurra.apps.training.run import Run
-    from recurra.apps.training.settings import Settings
 
     keep_freed_memory()
-    with tempfile.TemporaryDirectory() as out, Run(Settings(out=out, encoding="utf-8", **settings)) as run:
-        yield prepare(run.settings, *arguments), run
+    options_class = importlib.import_module(f"recurra.apps.{app}.options").Options
+    prepare = importlib.import_module(f"recurra.apps.{app}.preparation").prepare
+    with tempfile.TemporaryDirectory() as out, Run(options_class(*arguments, out=out, **options)) as run:
+        yield prepare(run.settings, run.format), run
 
 
 def time_steps(task, run):
     """The seconds of a pass over an epoch's first batches, those batches, and the count of trained weights."""
-    from recurra.apps.training.batches import Batches
+    from recurra.apps.data.batches import Batches
     from recurra.apps.training.step import Step
 
     step = Step(task, task.recipe, run.strategy)

@@ -12,12 +12,10 @@ from harness import DATA, TORCH_SETTINGS, in_own_process, print_table
 
 
 def recurra_step(path, cell):
-    from recurra.apps.classify.preparation import prepare
-
-    with prepared(prepare, path, None, None, None, None, False, cell=cell) as (task, run):
+    with prepared("classify", path, cell=cell) as (task, run):
         seconds, batches, weights = time_steps(task, run)
     model = task.model
-    sizes = [*model.embedding.table.shape, model.config["units"], len(model.config["labels"])]
+    sizes = [*model.embedding.table.shape, model.config.units, len(model.config.labels)]
     return seconds, listed(batches), weights, sizes
 
 

@@ -25,7 +25,8 @@ def main():
     cells = sys.argv[1:] or cell_names()
     with tempfile.TemporaryDirectory() as out:
         options = {"epochs": 1, "units": 16, "layers": 1, "batch_size": 16}
-        versions, rows = [], []
+        versions = []
+        rows = []
         for cell in cells:
             rows.append([cell])
             for app, sample in SAMPLES.items():

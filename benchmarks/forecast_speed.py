@@ -8,32 +8,27 @@ step, in which Recurra compiles, is left out on both. PyTorch gets the faster of
 
 import argparse
 import os
-import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
+from app_steps import prepared
 from harness import DATA, TORCH_SETTINGS, in_own_process, print_table
 
-LOOKBACK, HORIZON = 720, 96
+LOOKBACK = 720
+HORIZON = 96
 
 
 def recurra_pace(file, rows, epochs):
     from recurra.apps.forecast import task as forecast_task
-    from recurra.apps.forecast.preparation import prepare
-    from recurra.apps.forecast.request import read_request
     from recurra.apps.training.loop import fit
-    from recurra.apps.training.run import Run
-    from recurra.apps.training.settings import Settings
 
-    with tempfile.TemporaryDirectory() as out, Run(Settings(out=out, epochs=epochs)) as run:
-        reading, split = {"time": None, "day_first": None}, (rows, 2880, 0)
-        request = read_request(run.settings, file, None, None, None, HORIZON, LOOKBACK, split, reading)
-        task = prepare(run.settings, lambda _: request, LOOKBACK)
+    options = {"horizon": HORIZON, "lookback": LOOKBACK, "split": (rows, 2880, 0), "epochs": epochs}
+    with prepared("forecast", file, **options) as (task, run):
         history = fit(task, task.train, task.recipe, run, task.dev)
-    network = task.model.network
+    network = task.model.recurrent
     assert network.groups == 7 and network.drifts, "The PyTorch model below is no longer the same model."
-    shape = {name: task.model.config[name] for name in ("units", "segment", "dropout", "move")}
+    shape = {name: getattr(task.config, name) for name in ("units", "segment", "dropout", "move")}
     shape |= {"batch": task.recipe.batch_size, "squared_weight": forecast_task.SQUARED_WEIGHT}
     shape["weights"] = sum(int(np.prod(weight.shape)) for weight in task.model.trainable_weights)
     return history.tokens_per_second / LOOKBACK, shape
@@ -48,16 +43,22 @@ def torch_pace(file, rows, epochs, shape, threads):
     values = np.loadtxt(file, "float32", delimiter=",", skiprows=1, usecols=range(1, 8), max_rows=rows)
     values = torch.tensor((values - values.mean(axis=0)) / values.std(axis=0))
     windows = values.T.contiguous().unfold(1, LOOKBACK + HORIZON, 1)  # [series, windows, steps]
-    units, segment, scale = shape["units"], shape["segment"], shape["move"]
-    embed, gru, head = nn.Linear(segment, units), nn.GRU(units, units), nn.Linear(2 * units, 4 * HORIZON)
-    identity, dropout = nn.Parameter(torch.zeros(7, 1, units)), nn.Dropout(shape["dropout"])
+    units = shape["units"]
+    segment = shape["segment"]
+    scale = shape["move"]
+    embed = nn.Linear(segment, units)
+    gru = nn.GRU(units, units)
+    head = nn.Linear(2 * units, 4 * HORIZON)
+    identity = nn.Parameter(torch.zeros(7, 1, units))
+    dropout = nn.Dropout(shape["dropout"])
     weights = [identity, *nn.ModuleList([embed, gru, head]).parameters()]
     assert sum(weight.numel() for weight in weights) == shape["weights"]
     optimizer = torch.optim.AdamW(weights, 1e-3, fused=True)
 
     def step(chosen):
         history, future = windows[:, chosen].flatten(0, 1).split([LOOKBACK, HORIZON], dim=1)
-        anchor, spread = history[:, -1:], history.std(1, correction=0, keepdim=True) + 0.2 * scale
+        anchor = history[:, -1:]
+        spread = history.std(1, correction=0, keepdim=True) + 0.2 * scale
         segments = ((history - anchor) / scale).view(7, len(chosen), -1, segment).permute(2, 0, 1, 3)
         embedded = relu(embed(segments) + identity).flatten(1, 2)
         features = torch.cat([gru(embedded)[1][0], embedded[-1]], dim=1)

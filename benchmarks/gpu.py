@@ -45,7 +45,8 @@ def step_seconds(package, name, shape, ragged):
     model = keras.Model(inputs, keras.ops.mean(outputs, axis=(1, 2)))
     model.compile(keras.optimizers.SGD(1e-3), "mse", auto_scale_loss=False)
     arrays = [rng.standard_normal((batch, steps, features), "float32"), np.arange(steps) < lengths[:, None]]
-    x, y = [keras.ops.convert_to_tensor(array) for array in arrays], keras.ops.zeros((batch,))
+    x = [keras.ops.convert_to_tensor(array) for array in arrays]
+    y = keras.ops.zeros((batch,))
     return model.count_params(), median_seconds(lambda: model.train_on_batch(x, y), 0.3)
 
 

@@ -19,23 +19,21 @@ from recurra.layers import GraphNetwork
 
 def cora(folder, seed, units=64, epochs=200):
     """Dev and test accuracy at the epoch with the best dev accuracy."""
-    nodes, pairs = (
-        pd.read_csv(folder / "nodes.tsv", sep="\t"),
-        pd.read_csv(folder / "edges.tsv", sep="\t").to_numpy(),
-    )
+    nodes = pd.read_csv(folder / "nodes.tsv", sep="\t")
+    pairs = pd.read_csv(folder / "edges.tsv", sep="\t").to_numpy()
     loops = np.arange(len(nodes)).repeat(2).reshape(-1, 2)
     edges = tf.constant(np.concatenate([pairs, pairs[:, ::-1], loops])[None])
     words = nodes["words"].str.split().explode().astype(int)
-    places, labels = np.stack([words.index, words], axis=1), nodes["label"].to_numpy()
+    places = np.stack([words.index, words], axis=1)
+    labels = nodes["label"].to_numpy()
     train, dev, test = (np.flatnonzero(nodes["split"] == name) for name in ("train", "val", "test"))
-    shape, scaled = (
-        (len(nodes), words.max() + 1),
-        np.float32(words.groupby(level=0).transform("size") ** -0.5),
-    )
+    shape = (len(nodes), words.max() + 1)
+    scaled = np.float32(words.groupby(level=0).transform("size") ** -0.5)
 
     keras.utils.set_random_seed(seed)
     table = keras.Variable("glorot_uniform", (shape[1], units))
-    drop_words, drop_nodes = keras.layers.Dropout(0.7), keras.layers.Dropout(0.8, (1, shape[0], 1))
+    drop_words = keras.layers.Dropout(0.7)
+    drop_nodes = keras.layers.Dropout(0.8, (1, shape[0], 1))
     network = GraphNetwork(units, aggregation="mean", return_sequences=True, dropout=0.3)
     head = keras.Sequential([keras.layers.Dropout(0.3), keras.layers.Dense(labels.max() + 1)])
     optimizer = keras.optimizers.Adam(0.01)
@@ -97,7 +95,8 @@ def mutag(folder, seed, units=32, batch_size=32, steps=500):
     )
     model.optimizer.build(model.trainable_weights)
     variables = [*model.variables, *model.optimizer.variables]
-    untrained, right = [v.numpy() for v in variables], 0
+    untrained = [v.numpy() for v in variables]
+    right = 0
     for train, test in StratifiedKFold(10, shuffle=True, random_state=seed).split(labels, labels):
         for variable, value in zip(variables, untrained, strict=True):
             variable.assign(value)

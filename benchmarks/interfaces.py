@@ -22,7 +22,8 @@ MANY = 10_000
 def write_inputs(model, folder, data):
     """Files of one input and of many, and one instance for a request."""
     metadata = json.loads(max(model.glob("**/assets.extra/recurra.json")).read_text("utf-8"))["metadata"]
-    one, many = folder / "one.txt", folder / "many.txt"
+    one = folder / "one.txt"
+    many = folder / "many.txt"
     if metadata["app"] == "forecast":
         rows = np.random.default_rng(0).normal(
             metadata["mean"], metadata["deviation"], (MANY, len(metadata["mean"]))

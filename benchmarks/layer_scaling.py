@@ -19,7 +19,8 @@ def first_call_seconds(cell):
     """A first eager call and its gradient, in a process that has run another layer of Keras's."""
     import tensorflow as tf
 
-    x, seconds = tf.ones((8, 20, WIDTH)), 0.0
+    x = tf.ones((8, 20, WIDTH))
+    seconds = 0.0
     for layer in (make_layer("keras", "SimpleRNN", WIDTH), make_layer("recurra", cell, WIDTH)):
         layer.build(x.shape)
         start = time.perf_counter()
@@ -32,7 +33,8 @@ def first_call_seconds(cell):
 
 def growth(kind):
     """Seconds a step, and the process's peak MiB, for a batch of 16 as it gets longer."""
-    step, rows = keras_step(make_layer(kind, "LSTM", WIDTH), WIDTH, ragged=False), []
+    step = keras_step(make_layer(kind, "LSTM", WIDTH), WIDTH, ragged=False)
+    rows = []
     for steps in LENGTHS:
         batch = np.random.default_rng(0).random((16, steps, WIDTH), "float32"), np.ones((16, steps), bool)
         seconds = median_seconds(lambda batch=batch: step(*batch), seconds=0, least=2)

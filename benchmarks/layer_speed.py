@@ -83,7 +83,8 @@ def own_lstm_cell(units, **options):
 
         def step(self, weights, projected, state):
             h, c = state
-            z, n = projected + ops.matmul(h, weights["recurrent_kernel"]), self.units
+            z = projected + ops.matmul(h, weights["recurrent_kernel"])
+            n = self.units
             gates = ops.sigmoid(z[:, : 3 * n])
             c = gates[:, n : 2 * n] * c + gates[:, :n] * ops.tanh(z[:, 3 * n :])
             h = gates[:, 2 * n :] * ops.tanh(c)
@@ -152,7 +153,8 @@ def torch_runs(kind, cell, case, batches):
 
     torch.set_flush_denormal(True)
     rows, steps, inputs, units = case.shape
-    training, dtype = case.mode == "train", getattr(torch, case.dtype.removeprefix("mixed_"))
+    training = case.mode == "train"
+    dtype = getattr(torch, case.dtype.removeprefix("mixed_"))
     layer = getattr(torch.nn, TORCH_CELLS[cell])(inputs, units)
     # Its LSTM adds two biases where one would do.
     weights = sum(w.numel() for w in layer.parameters()) - (4 * units if TORCH_CELLS[cell] == "LSTM" else 0)
@@ -221,7 +223,8 @@ def milliseconds(options, cases):
         contenders["PyTorch"] = ("torch", [c for c in options.cell if c in TORCH_CELLS], [{}, TORCH_SETTINGS])
     if options.earlier:
         contenders["earlier"] = ("recurra", options.cell, [{"PYTHONPATH": options.earlier}])
-    times, weights = {}, {}
+    times = {}
+    weights = {}
     for name, (kind, cells, settings) in contenders.items():
         runs = [in_own_process(measure, kind, cells, cases, environment=shared | own) for own in settings]
         times[name] = {}

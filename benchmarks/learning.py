@@ -15,7 +15,9 @@ from recurra import layers
 
 BAND = 8  # distances are averaged in bands, since a clocked or dilated cell skips some
 PLOTTED_CELLS = ("SimpleRNN", "SkipRNN", "LSTM", "GRU", "JANET", "IndRNN", "IRNN")
-DRIFT_STEPS, DRIFT_BIN, DRIFT_SETTLED = 20000, 500, 5000
+DRIFT_STEPS = 20000
+DRIFT_BIN = 500
+DRIFT_SETTLED = 5000
 
 
 def memory_curves(task, names, title):
@@ -36,7 +38,8 @@ def copy():
 def gradient_norms(layer_class, steps=26 * BAND):
     """How much an input moves the last output of an untrained layer, by distance. The nearest band is 1."""
     keras.utils.set_random_seed(0)
-    random, layer = np.random.default_rng(0), layer_class(64, dtype="float64")
+    random = np.random.default_rng(0)
+    layer = layer_class(64, dtype="float64")
     x = tf.constant(random.normal(size=(32, steps, 16)))
     with tf.GradientTape() as tape:
         tape.watch(x)
@@ -56,7 +59,8 @@ def gradients():
 def drifting_stream():
     """y mixes a recent and an older input with its own past. The mix turns through half a circle."""
     random = np.random.default_rng(0)
-    x, y = random.normal(size=DRIFT_STEPS), np.zeros(DRIFT_STEPS)
+    x = random.normal(size=DRIFT_STEPS)
+    y = np.zeros(DRIFT_STEPS)
     angle = np.linspace(0, np.pi, DRIFT_STEPS)
     for t in range(3, DRIFT_STEPS):
         y[t] = np.tanh(0.5 * y[t - 1] + np.cos(angle[t]) * x[t - 1] + np.sin(angle[t]) * x[t - 3])
@@ -69,7 +73,8 @@ def drift():
         return rule(layers.GRUCell(16), keras.layers.Dense(1), keras.optimizers.Adam(rate), **options)
 
     x, y = drifting_stream()
-    frozen, cut = learner(layers.RTRL, 0.003), DRIFT_SETTLED
+    frozen = learner(layers.RTRL, 0.003)
+    cut = DRIFT_SETTLED
     predictions = {
         "RTRL": learner(layers.RTRL, 0.003).learn(x, y),
         "TruncatedBPTT, 16 steps": learner(layers.TruncatedBPTT, 0.01).learn(x, y),

@@ -7,9 +7,14 @@ from keras.optimizers.schedules import CosineDecay
 
 from recurra import layers
 
-BATCH, RATE, SCORE_EVERY, TARGET = 32, 0.01, 100, 0.01
+BATCH = 32
+RATE = 0.01
+SCORE_EVERY = 100
+TARGET = 0.01
 ADDING_STEPS = 1000
-COPY_DELAY, COPY_LENGTH, COPY_SYMBOLS = 100, 5, 8
+COPY_DELAY = 100
+COPY_LENGTH = 5
+COPY_SYMBOLS = 8
 
 
 def adding_batch(random, rows):
@@ -25,7 +30,8 @@ def copy_batch(random, rows):
     """Symbols, blanks, a cue, and then the symbols are due again in order."""
     symbols = random.integers(COPY_SYMBOLS, size=(rows, COPY_LENGTH))
     ids = np.full((rows, COPY_DELAY + 2 * COPY_LENGTH), COPY_SYMBOLS)
-    ids[:, :COPY_LENGTH], ids[:, -COPY_LENGTH - 1] = symbols, COPY_SYMBOLS + 1
+    ids[:, :COPY_LENGTH] = symbols
+    ids[:, -COPY_LENGTH - 1] = COPY_SYMBOLS + 1
     return np.eye(COPY_SYMBOLS + 2, dtype="float32")[ids], symbols
 
 
@@ -73,7 +79,8 @@ def train(parts, batch, loss, error, most_updates):
         for weights, optimizer in groups:
             optimizer.apply([next(gradients) for _ in weights], weights)
 
-    predict, errors = tf.function(model), []
+    predict = tf.function(model)
+    errors = []
     while len(errors) * SCORE_EVERY < most_updates and not (errors and errors[-1] < TARGET):
         for _ in range(SCORE_EVERY):
             update(*batch(random, BATCH))
@@ -83,7 +90,8 @@ def train(parts, batch, loss, error, most_updates):
 
 def adding(name):
     keras.utils.set_random_seed(0)
-    parts, loss = [*adding_models()[name], (keras.layers.Dense(1), RATE)], keras.losses.MeanSquaredError()
+    parts = [*adding_models()[name], (keras.layers.Dense(1), RATE)]
+    loss = keras.losses.MeanSquaredError()
     return train(parts, adding_batch, loss, loss, 2000)
 
 

@@ -50,7 +50,8 @@ class Library:
             raise RuntimeError(self.c.TF_Message(self.status).decode())
 
     def load(self, folder):
-        self.graph, options = c_void_p(self.c.TF_NewGraph()), c_void_p(self.c.TF_NewSessionOptions())
+        self.graph = c_void_p(self.c.TF_NewGraph())
+        options = c_void_p(self.c.TF_NewSessionOptions())
         tags = (c_char_p * 1)(b"serve")
         session = self.c.TF_LoadSessionFromSavedModel(
             options, None, bytes(folder), tags, 1, self.graph, None, self.status
@@ -61,7 +62,8 @@ class Library:
     def run(self, feeds, fetches):
         inputs = (c_void_p * len(feeds))(*map(self.to_tensor, feeds.values()))
         outputs = (c_void_p * len(fetches))()
-        fed, fetched = (self.find(feeds), inputs, len(feeds)), (self.find(fetches), outputs, len(fetches))
+        fed = (self.find(feeds), inputs, len(feeds))
+        fetched = (self.find(fetches), outputs, len(fetches))
         self.c.TF_SessionRun(self.session, None, *fed, *fetched, None, 0, None, self.status)
         self.check()
         return [self.to_array(c_void_p(tensor)) for tensor in outputs]
@@ -89,7 +91,8 @@ class Library:
 
     def to_array(self, tensor):
         shape = [self.c.TF_Dim(tensor, axis) for axis in range(self.c.TF_NumDims(tensor))]
-        dtype, data = DTYPES[self.c.TF_TensorType(tensor)], self.c.TF_TensorData(tensor)
+        dtype = DTYPES[self.c.TF_TensorType(tensor)]
+        data = self.c.TF_TensorData(tensor)
         size = self.c.TF_TensorByteSize(tensor)
         if dtype != "object":
             return np.frombuffer(ctypes.string_at(data, size), dtype).reshape(shape)
@@ -116,7 +119,8 @@ def compare(pool, library_path, model):
     for signature, inputs in read_warmup(export.path):
         if inputs.keys() == {"text"}:
             inputs = {"text": np.array([*inputs["text"], *map(str.encode, TEXTS)], object)}
-        expected, definition = export.run(signature, **inputs), export.signature_defs[signature]
+        expected = export.run(signature, **inputs)
+        definition = export.signature_defs[signature]
         feeds = {definition.inputs[name].name: array for name, array in inputs.items()}
         fetches = [definition.outputs[name].name for name in expected]
         version, received = pool.submit(answer, library_path, export.path, feeds, fetches).result()

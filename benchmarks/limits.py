@@ -51,7 +51,9 @@ def seconds_for(request, *arguments, **options):
 def waits_under(client, server, model, requests):
     """The longest that `/health` and a short translation take, and the most memory, while `requests` run."""
     bodies = [json.dumps({"instances": each}, separators=(",", ":")).encode() for each in requests]
-    health, short, memory = [], [], []
+    health = []
+    short = []
+    memory = []
     with ThreadPoolExecutor(len(bodies)) as pool:
         running = [pool.submit(client.post, f"/v1/models/{model}:predict", content=body) for body in bodies]
         while not all(request.done() for request in running):
@@ -68,10 +70,8 @@ def print_waits(folder):
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             url = next(found[0] for line in process.stderr if (found := re.search(r"http://127\S+", line)))
-            client, server = (
-                httpx.Client(base_url=url, timeout=600, trust_env=False),
-                psutil.Process(process.pid),
-            )
+            client = httpx.Client(base_url=url, timeout=600, trust_env=False)
+            server = psutil.Process(process.pid)
             rows = [[name, *waits_under(client, server, *load)] for name, load in LOADS.items()]
         finally:
             process.kill()

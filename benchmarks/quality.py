@@ -9,10 +9,10 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from harness import DATA, print_table, run_recurra
+from harness import DATA, in_own_process, print_table, run_recurra
 
 FIGURES = {
-    "classify": ["accuracy", "macro_f1", "calibration_error"],
+    "classify": ["accuracy", "macro_f1", "calibration_error", "recurrent_alone", "ngrams_alone"],
     "tag": ["accuracy", "unseen_accuracy", "raw_token_f1", "raw_tag_f1", "span_f1"],
     "translate": ["bleu", "chrf"],
 }
@@ -32,6 +32,28 @@ CORPORA = {  # app, the files of a split, and whether there is a dev split
 }
 
 
+def parts_alone(out, test):
+    """The accuracy of each of a classifier's two parts."""
+    import numpy as np
+    import tensorflow as tf
+
+    from recurra.apps.classify.network import SequenceNetwork
+    from recurra.apps.classify.signatures import SequenceSignatures, TreeSignatures
+    from recurra.apps.formats import read_labelled
+    from recurra.apps.text.learning import batches
+    from recurra.apps.versions.earlier import load_earlier
+
+    network = load_earlier(out).model
+    signatures = (SequenceSignatures if isinstance(network, SequenceNetwork) else TreeSignatures)(network)
+    scores = tf.function(
+        signatures.scores, input_signature=[tf.TensorSpec([None], tf.string)], autograph=False
+    )
+    examples = list(read_labelled(test))
+    best = np.hstack([np.argmax(scores(batch), axis=2) for batch in batches(e.text for e in examples)])
+    right = np.take(network.config.labels, best) == [example.labels[0] for example in examples]
+    return dict(zip(["recurrent_alone", "ngrams_alone"], right.mean(axis=1).tolist(), strict=True))
+
+
 def measure(corpus, data, out, seed, options):
     app, patterns, has_dev = CORPORA[corpus]
 
@@ -43,6 +65,8 @@ def measure(corpus, data, out, seed, options):
         app, "train", *files("train"), *dev, "--out", out, "--seed", seed, *options
     )
     figures = json.loads(run_recurra(app, "evaluate", out, *files("test"), "--json")[0])
+    if app == "classify":
+        figures |= in_own_process(parts_alone, str(out), str(files("test")[0]))
     scale = 1 if app == "translate" else 100
     return {name: scale * figures[name] for name in FIGURES[app] if name in figures} | {
         "seconds": seconds,

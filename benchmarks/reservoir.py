@@ -22,7 +22,8 @@ GRID = [
     for radius, leak, scaling in itertools.product((0.8, 1.0, 1.25), (0.3, 1.0), (0.03, 0.3))
 ]
 RIDGES = np.logspace(-14, -4, 6).tolist()  # beside the mean squared error
-WASHOUT, SEEDS = 100, 5
+WASHOUT = 100
+SEEDS = 5
 
 
 def series(task, steps):
@@ -31,13 +32,15 @@ def series(task, steps):
 
     if task == "Mackey-Glass":
         values = datasets.mackey_glass(steps + 1, seed=0)
-        x, y = values[:-1], values[1:]
+        x = values[:-1]
+        y = values[1:]
     else:
         u = np.random.default_rng(0).uniform(0, 0.5, (steps + 10, 1))
         y = np.zeros_like(u)
         for t in range(9, steps + 9):
             y[t + 1] = 0.3 * y[t] + 0.05 * y[t] * y[t - 9 : t + 1].sum() + 1.5 * u[t - 9] * u[t] + 0.1
-        x, y = u[9:-1], y[10:]
+        x = u[9:-1]
+        y = y[10:]
     train = x[: steps * 4 // 5]
     return (x - train.mean()) / train.std(), y
 
@@ -66,7 +69,8 @@ def peer(x, y, later, units, seed, settings, ridges, jax=False):
         bias=np.random.default_rng(seed).uniform(-0.5, 0.5, units),
         seed=seed,
     )
-    states, later_states = reservoir.run(x), reservoir.run(later)
+    states = reservoir.run(x)
+    later_states = reservoir.run(later)
     for ridge in ridges:
         yield np.asarray(Ridge(ridge * (len(x) - WASHOUT)).fit(states, y, warmup=WASHOUT).run(later_states))
 
@@ -80,7 +84,8 @@ def errors(library, x, y, *arguments):
 
 def measure(name, task, steps, units):
     x, y = series(task, steps)
-    library, cut = globals()[name], steps * 4 // 5
+    library = globals()[name]
+    cut = steps * 4 // 5
     tried = [
         (error, settings, ridge)
         for settings in GRID

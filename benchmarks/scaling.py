@@ -16,8 +16,10 @@ def generate(rows, seed):
     words = np.array(["".join(word[: 3 + index % 6]) for index, word in enumerate(letters)])
     rng = np.random.default_rng(seed)
     for row in range(rows):
-        label, length = row * len(LABELS) // rows, rng.integers(8, 32)
-        common, own = rng.zipf(1.3, length) % 4000, 4000 + 100 * label + rng.integers(100, size=length)
+        label = row * len(LABELS) // rows
+        length = rng.integers(8, 32)
+        common = rng.zipf(1.3, length) % 4000
+        own = 4000 + 100 * label + rng.integers(100, size=length)
         yield " ".join(words[np.where(rng.random(length) < 0.2, own, common)]), LABELS[label]
 
 
@@ -42,7 +44,8 @@ def main():
     parser.add_argument("--rows", type=int, default=30_000, help="in the smaller run")
     parser.add_argument("--epochs", type=int, default=1)
     options = parser.parse_args()
-    table, figures = [], []
+    table = []
+    figures = []
     for rows in (options.rows, 10 * options.rows):
         with tempfile.TemporaryDirectory() as folder:
             data, texts, out = (Path(folder, name) for name in ("a.csv", "b.txt", "out"))

@@ -8,6 +8,7 @@ The texts are banking77's test set. `--every-cell` times the session alone, with
 import argparse
 import contextlib
 import csv
+import dataclasses
 import multiprocessing
 import random
 import socket
@@ -52,7 +53,8 @@ def export_stock(model, folder, data):
     from recurra.apps.serving.load import Export
 
     export = Export(model, app="classify")
-    metadata, settings = export.metadata, export.metadata["settings"]
+    metadata = export.metadata
+    settings = export.metadata["settings"]
     vectorizer = keras.layers.TextVectorization(metadata["vocabulary_size"])
     vectorizer.adapt(read_texts(data, "train"))
     text = keras.Input((), dtype="string", name="text")
@@ -70,17 +72,20 @@ def export_stock(model, folder, data):
 
 def export_with_cell(model, folder, cell):
     """Publishes `model` with another cell, untrained: the time does not depend on the weights."""
-    from recurra.apps.classify.sequence_model import SequenceClassifier
+    from recurra.apps.classify.network import SequenceNetwork
+    from recurra.apps.classify.signatures import SequenceSignatures
+    from recurra.apps.serving.endpoints import text_endpoint
     from recurra.apps.serving.export import publish
     from recurra.apps.serving.load import Export
-    from recurra.apps.training.earlier import load_earlier
-    from recurra.apps.training.exports import text_endpoint
+    from recurra.apps.versions.earlier import load_earlier
 
-    trained, metadata = load_earlier(model, SequenceClassifier).model, Export(model).metadata
-    other = SequenceClassifier(trained.config | {"cell": cell})
+    trained = load_earlier(model, SequenceNetwork).model
+    metadata = Export(model).metadata
+    other = SequenceNetwork(dataclasses.replace(trained.config, cell=cell))
     other.ngrams.set_weights(trained.ngrams.get_weights())
     metadata["settings"]["cell"] = cell
-    return publish(Path(folder), {SIGNATURE: text_endpoint(other.call)}, metadata, lambda export: None)
+    endpoint = text_endpoint(SequenceSignatures(other.for_export()).classify)
+    return publish(Path(folder), {SIGNATURE: endpoint}, metadata, lambda export: None)
 
 
 def export_pairs(model, scratch, data, every_cell):
@@ -95,12 +100,13 @@ def export_pairs(model, scratch, data, every_cell):
 
 def time_session(model, data):
     """Seconds a request, for each of `REQUESTS`, with sentences as they come."""
-    from recurra.apps.startup import import_tensorflow
+    from recurra.apps.console.process import set_up_tensorflow
 
-    import_tensorflow()
+    set_up_tensorflow()
     from recurra.apps.serving.load import Export
 
-    export, texts = Export(model), read_texts(data, "test")
+    export = Export(model)
+    texts = read_texts(data, "test")
 
     def seconds(size, count):
         requests = [texts[i * size : (i + 1) * size] for i in range(count)]
@@ -110,10 +116,10 @@ def time_session(model, data):
 
 
 def serve_ours(model, port):
-    from recurra.apps.startup import import_tensorflow
+    from recurra.apps.console.process import set_up_tensorflow
 
-    import_tensorflow()
-    from recurra.apps.serving.server import serve
+    set_up_tensorflow()
+    from recurra.apps.server.running import serve
 
     with tempfile.TemporaryDirectory() as root:
         Path(root, "model").symlink_to(Path(model).resolve())
@@ -131,7 +137,8 @@ def serve_stock(model, port):
     class Body(BaseModel):
         instances: list[str]
 
-    app, export = FastAPI(), Export(model)
+    app = FastAPI()
+    export = Export(model)
 
     @app.post("/def")
     def predict(body: Body) -> dict[str, list[list[float]]]:
@@ -170,14 +177,17 @@ def session_row(name, stock, ours, data, rounds):
 
 
 def print_http(ours, stock, texts):
-    count, results, memory = 10_000, {}, []
+    count = 10_000
+    results = {}
+    memory = []
     with running(serve_stock, stock) as (port, _):
         for name, path in (("stock, FastAPI `def`", "/def"), ("stock, FastAPI `async def`", "/async")):
             send_requests(port, path, texts, count // 10)
             results[name] = max(send_requests(port, path, texts, count // 2) for _ in range(ROUNDS))
     best_stock = max(results.values())[0]
     with running(serve_ours, ours) as (port, server):
-        path, rounds = "/v1/models/model:predict", []
+        path = "/v1/models/model:predict"
+        rounds = []
         send_requests(port, path, texts, count // 10)
         for _ in range(10):
             rounds.append(send_requests(port, path, texts, count))

@@ -23,7 +23,9 @@ class Client(asyncio.Protocol):
     """Sends its next request as soon as it has the answer to the last."""
 
     def __init__(self, requests, seconds):
-        self.requests, self.seconds, self.received = requests, seconds, b""
+        self.requests = requests
+        self.seconds = seconds
+        self.received = b""
         self.finished = asyncio.get_running_loop().create_future()
 
     def connection_made(self, transport):

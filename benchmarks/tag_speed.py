@@ -41,16 +41,18 @@ def count(sentences):
 
 
 def recurra_step(path):
-    from recurra.apps.tag.preparation import prepare
     from recurra.apps.tag.segmenter import UNITS
 
-    with prepared(prepare, path, None, None, None, False) as (task, run):
+    with prepared("tag", path) as (task, run):
         seconds, batches, weights = time_steps(task, run)
-    words, segmenter, config = task.model.words.features, task.model.segmenter.features, task.model.config
+    words = task.model.words.features
+    segmenter = task.model.segmenter.features
+    config = task.model.config
 
-    word_groups, letter_groups = [[0], [*range(1, 7), 13], [*range(7, 13)]], [[0, 2, 3, 4], [1, 5]]
+    word_groups = [[0], [*range(1, 7), 13], [*range(7, 13)]]
+    letter_groups = [[0, 2, 3, 4], [1, 5]]
     sizes = [
-        [*words.embedding.table.shape, word_groups, config["units"], config["layers"], len(config["tags"])],
+        [*words.embedding.table.shape, word_groups, config.units, config.layers, len(config.tags)],
         [*segmenter.embedding.table.shape, letter_groups, UNITS, 1, 1],
     ]
     return seconds, listed(batches), weights, sizes
@@ -126,7 +128,8 @@ def udpipe_rates(train, train_tags, sentences):
             made.addWord(token).upostag = tag
         return made
 
-    examples, error = udpipe.Sentences(), udpipe.ProcessingError()
+    examples = udpipe.Sentences()
+    error = udpipe.ProcessingError()
     for example in map(sentence, train, train_tags, strict=False):
         examples.append(example)
     trained = udpipe.Trainer.train(
@@ -156,7 +159,8 @@ def main():
         next((arguments.data / "ud_en_ewt").glob(f"{split}.conllu*")) for split in ("train", "dev", "test")
     ]
     train, dev, test = (list(read_tagged(file)) for file in files)
-    tokens, tags = [s.tokens for s in train], [s.tags for s in train]
+    tokens = [s.tokens for s in train]
+    tags = [s.tags for s in train]
     sentences, texts = zip(*((s.tokens, s.text) for s in train + dev + test), strict=True)
     part = slice(None, None, max(len(train) // UDPIPE_SENTENCES, 1))
 

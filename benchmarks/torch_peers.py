@@ -32,7 +32,8 @@ def within(lengths):
 def length_batches(lengths, tokens):
     """Indices, longest first, cut into batches of at most `tokens`, padding included."""
     order = np.argsort(lengths)[::-1].tolist()
-    batches, start = [], 0
+    batches = []
+    start = 0
     while start < len(order):
         batches.append(order[start : start + max(tokens // lengths[order[start]], 1)])
         start += len(batches[-1])
@@ -137,7 +138,8 @@ class Tagger(nn.Module):
         self.segmenter = FeatureTagger(*segmenter_sizes, layout, sparse)
 
     def loss(self, words, tags, letters, opens):
-        real_words, real_letters = within(words[-1]), within(letters[-1])
+        real_words = within(words[-1])
+        real_letters = within(letters[-1])
         tagging = functional.cross_entropy(
             self.tagger(*words)[real_words], tags[real_words], label_smoothing=0.05
         )
@@ -206,7 +208,8 @@ class Translator(nn.Module):
         return x
 
     def loss(self, source, source_lengths, target, lengths):
-        memories, real = self.encode(source, source_lengths), within(lengths)
+        memories = self.encode(source, source_lengths)
+        real = within(lengths)
         previous = functional.pad(target[:-1], (0, 0, 1, 0))
         states = self.decoder(previous, memories, lambda depth, x: self.decoders[depth](x)[0])
         logits = functional.linear(states[real], self.embedding(self.outputs))
@@ -215,8 +218,10 @@ class Translator(nn.Module):
     @torch.inference_mode()
     def search(self, source, lengths, limits, beam):
         """Each source's best places, by the rules of `recurra.layers.decode`. Tensors are [beam, rows, ...]."""
-        memories, table = self.encode(source, lengths), self.embedding(self.outputs)
-        rows, answers = torch.arange(len(lengths)), {}
+        memories = self.encode(source, lengths)
+        table = self.embedding(self.outputs)
+        rows = torch.arange(len(lengths))
+        answers = {}
         history = torch.zeros(beam, len(rows), 1, dtype=torch.long)
         scores = torch.zeros(beam, len(rows)).index_fill(0, torch.arange(1, beam), -math.inf)
         live = scores == 0
@@ -238,8 +243,10 @@ class Translator(nn.Module):
                 best = ranks.transpose(0, 1).flatten(1).topk(beam).indices.T
                 origin = best // beam, torch.arange(len(rows))
                 scores, tokens = (x[(*origin, best % beam)][..., None] for x in (scores, tokens))
-                history, states = history[origin], states[(slice(None), *origin)]
-            scores, history = scores[..., 0], torch.cat([history, tokens], -1)
+                history = history[origin]
+                states = states[(slice(None), *origin)]
+            scores = scores[..., 0]
+            history = torch.cat([history, tokens], -1)
             live = (tokens[..., 0] != 0) & (history.shape[-1] <= limits)
             ended = ~live.any(0)
             if ended.any():
@@ -247,8 +254,12 @@ class Translator(nn.Module):
                 winners = history[(scores[:, ended] / steps).argmax(0), ended.nonzero()[:, 0]]
                 answers.update(zip(rows[ended].tolist(), winners.tolist(), strict=True))
                 kept = (~ended).nonzero()[:, 0]
-                rows, limits, states = rows[kept], limits[kept], states[:, :, kept]
-                history, scores, live = history[:, kept], scores[:, kept], live[:, kept]
+                rows = rows[kept]
+                limits = limits[kept]
+                states = states[:, :, kept]
+                history = history[:, kept]
+                scores = scores[:, kept]
+                live = live[:, kept]
                 memories = [[part[kept] for part in memory] for memory in memories]
         return [[place for place in answers[row] if place] for row in range(len(lengths))]
 

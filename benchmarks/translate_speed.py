@@ -21,14 +21,11 @@ LEAST_AGREEMENT = 0.95  # we split a line of several sentences, and rounding tur
 
 
 def sizes_of(model):
-    return [len(model.subwords), *(model.config[name] for name in ("outputs", "units", "layers"))]
+    return [model.config.vocabulary_size, model.config.outputs, model.config.units, model.config.layers]
 
 
 def recurra_step(source, target):
-    from recurra.apps.translate.preparation import prepare
-
-    columns = {"source_column": None, "target_column": None}
-    with prepared(prepare, (source, target), (None, None), columns, None) as (task, run):
+    with prepared("translate", source, target) as (task, run):
         seconds, batches, weights = time_steps(task, run)
     return seconds, listed(batches), weights, sizes_of(task.model)
 
@@ -106,14 +103,16 @@ def torch_decoding(weights_file, sizes, sources, limits):
 
 
 def decoding_rows(path, sources):
-    from recurra.apps.modelling.batching import padded
-    from recurra.apps.text import PADDING
-    from recurra.apps.training.earlier import load_earlier
-    from recurra.apps.translate.model import TranslationModel
+    from recurra.apps.data.collating import padded
+    from recurra.apps.text import PADDING, Subwords
+    from recurra.apps.translate.network import TranslationNetwork
+    from recurra.apps.translate.search import length_limits
+    from recurra.apps.versions.earlier import load_earlier
 
-    model = load_earlier(path, TranslationModel).model
-    ids = model.subwords.encode_all(sources)
-    limits = [int(len(row) * 2 * model.config["length_ratio"]) + 10 for row in ids]
+    model = load_earlier(path, TranslationNetwork).model
+    subwords = Subwords.from_config(model.config.subwords)
+    ids = subwords.encode_all(sources)
+    limits = length_limits(list(map(len, ids)), model.config.length_ratio).numpy().tolist()
     ours = in_own_process(recurra_decoding, path, sources)
     with tempfile.TemporaryDirectory() as folder:
         file = str(Path(folder, "weights.npz"))
@@ -122,9 +121,9 @@ def decoding_rows(path, sources):
         theirs = in_own_process(
             torch_decoding, file, sizes_of(model), closed, limits, environment=TORCH_SETTINGS
         )
-    outputs = np.array(model.config["outputs"], "int32")
+    outputs = np.array(model.config.outputs, "int32")
     for name, (seconds, texts), (peer_seconds, places) in zip(BEAMS, ours, theirs, strict=True):
-        peer_texts = model.subwords.decode(padded([outputs[row] for row in places])[0]).numpy()
+        peer_texts = subwords.decode(padded([outputs[row] for row in places])[0]).numpy()
         agreement = np.mean([text == peer.decode() for text, peer in zip(texts, peer_texts, strict=True)])
         assert agreement >= LEAST_AGREEMENT, f"Only {agreement:.0%} of the translations are the same."
         yield f"{name}, sentences/s ({agreement:.1%} alike)", len(sources), seconds, peer_seconds

@@ -15,7 +15,9 @@ from typing import Any
 import numpy as np
 from harness import DATA, TORCH_SETTINGS, in_own_process, median_seconds, print_table
 
-WIDTH, CLASSES, BATCHES = 300, 5, 20
+WIDTH = 300
+CLASSES = 5
+BATCHES = 20
 SHAPES = [(32, 150), (64, 150), (32, 300), (64, 300)]  # trees in a batch, units
 Batch = tuple[np.ndarray, np.ndarray, np.ndarray]  # parents, labels and mask, each [trees, nodes]
 # What prepares a batch, what takes a step, and the size of the matrices in use.
@@ -28,7 +30,8 @@ def recurra_trainer(units: int) -> Trainer:
 
     from recurra.layers import TreeLSTM
 
-    tree, head = TreeLSTM(units, 2, return_sequences=True, inner_inputs=False), keras.layers.Dense(CLASSES)
+    tree = TreeLSTM(units, 2, return_sequences=True, inner_inputs=False)
+    head = keras.layers.Dense(CLASSES)
 
     def prepare(batch: Batch) -> tuple[Any, ...]:
         return tf.random.normal((*batch[0].shape, WIDTH)), *map(tf.constant, batch)
@@ -54,13 +57,16 @@ def torch_trainer(units: int) -> Trainer:
     """Each height's states are split by the height that reads them, so no step touches a whole table."""
     import torch
 
-    leaf, inner = torch.nn.Linear(WIDTH, 3 * units), torch.nn.Linear(2 * units, 5 * units)
+    leaf = torch.nn.Linear(WIDTH, 3 * units)
+    inner = torch.nn.Linear(2 * units, 5 * units)
     head = torch.nn.Linear(units, CLASSES)
     weights = [*leaf.parameters(), *inner.parameters(), *head.parameters()]
 
     def prepare(batch: Batch) -> tuple[Any, ...]:
         parents, labels, mask = batch
-        children, height, reader = defaultdict(list), defaultdict(int), defaultdict(int)
+        children = defaultdict(list)
+        height = defaultdict(int)
+        reader = defaultdict(int)
         nodes = [(row, node) for row, node in np.argwhere(mask).tolist()]
         for row, node in nodes:  # in post-order
             if (parent := (row, int(parents[row, node])))[1] >= 0:
@@ -79,7 +85,8 @@ def torch_trainer(units: int) -> Trainer:
         return vectors, levels, torch.tensor([int(labels[node]) for node in nodes])
 
     def step(vectors: Any, levels: Any, labels: Any) -> Any:
-        inbox, outputs = defaultdict(list), []
+        inbox = defaultdict(list)
+        outputs = []
         for level, (order, readers, counts) in enumerate(levels):
             if level == 0:
                 i, o, g = leaf(vectors).chunk(3, 1)

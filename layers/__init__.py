@@ -25,9 +25,10 @@ from recurra.layers.cells.tdnn import TDNN, TDNNCell
 from recurra.layers.crf import CRF, span_constraints
 from recurra.layers.decoding import decode
 from recurra.layers.echo_state import EchoState
+from recurra.layers.engine.devices import is_on_gpu
 from recurra.layers.graphs import GraphNetwork
 from recurra.layers.online import RTRL, TruncatedBPTT
 from recurra.layers.recurrent import CellLayer, Recurrent
 from recurra.layers.stack import Stack
 from recurra.layers.streaming import step_function
-from recurra.layers.tree_layers import Recursive, TreeLSTM
+from recurra.layers.trees.recursive import Recursive, TreeLSTM

@@ -35,7 +35,9 @@ class Attention(Layer):
             raise ValueError(
                 f"Expected `units` to be a positive multiple of `heads`. Received: {units=}, {heads=}"
             )
-        self.units, self.heads, self.depth = units, heads, units // heads
+        self.units = units
+        self.heads = heads
+        self.depth = units // heads
         self.supports_masking = True
         # Biases on keys and values would add nothing to those on the query and the output.
         self.query_dense, self.key_dense, self.value_dense, self.output_dense = (
@@ -62,8 +64,10 @@ class Attention(Layer):
         bias = ops.zeros(ops.shape(memory)[:2], self.variable_dtype)
         mask = fitted_mask(mask, memory)
         if mask is not None:
-            memory, bias = ops.where(mask[..., None], memory, 0), ops.where(mask, bias, -1e9)
-        keys, values = self._heads(self.key_dense, memory), self._heads(self.value_dense, memory)
+            memory = ops.where(mask[..., None], memory, 0)
+            bias = ops.where(mask, bias, -1e9)
+        keys = self._heads(self.key_dense, memory)
+        values = self._heads(self.value_dense, memory)
         return Memory(keys, values, bias[:, None, None])
 
     def attend(self, query: Tensor, memory: Memory, return_weights: bool = False) -> Any:

@@ -4,6 +4,7 @@ from typing import Any
 
 import keras
 
+from recurra.layers.arguments import FullSignature
 from recurra.layers.engine import callers
 from recurra.layers.engine.devices import is_on_gpu
 
@@ -11,7 +12,18 @@ from recurra.layers.engine.devices import is_on_gpu
 class Layer(keras.layers.Layer):
     """Its `dtype_policy` reaches its parts, and `compile` picks XLA for it only where that pays."""
 
+    __signature__ = FullSignature()
     _has_declared_sizes = False
+
+    @classmethod
+    def passed_options(cls) -> dict[str, Any]:
+        """The options that `__init__` takes in `**kwargs`, beside those of any Keras layer, and their defaults."""
+        return {}
+
+    @classmethod
+    def positional_order(cls) -> list[str]:
+        """The names of what `__init__` takes in `*args`."""
+        return []
 
     @property
     def dtype_policy(self) -> Any:

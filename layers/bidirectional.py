@@ -107,12 +107,27 @@ class Bidirectional(Layer):
         sequences_mask: Tensor | None = None,
     ) -> Any:
         mask = sequences_mask if mask is None else mask
-        count = len(self.forward_layer.state_size)
-        states = (None, None) if initial_state is None else (initial_state[:count], initial_state[count:])
-        forward, backward = (
-            layer(sequences, initial_state=state, mask=mask, training=training, paired=True)
-            for layer, state in zip((self.forward_layer, self.backward_layer), states, strict=True)
+        return self._both_ways(
+            lambda layer, state: layer(
+                sequences, initial_state=state, mask=mask, training=training, paired=True
+            ),
+            initial_state,
         )
+
+    def call_flat(
+        self, steps: Tensor, lengths: Tensor, initial_state: State | None = None, training: bool = False
+    ) -> Any:
+        """As `Recurrent.call_flat`."""
+        if not self.built:
+            self.build((len(lengths) if self.stateful else None, None, steps.shape[-1]))
+        return self._both_ways(
+            lambda layer, state: layer.call_flat(steps, lengths, state, training, paired=True), initial_state
+        )
+
+    def _both_ways(self, run: Callable[[Recurrent, State | None], Any], initial_state: State | None) -> Any:
+        count = len(self.forward_layer.state_size)
+        forward = run(self.forward_layer, None if initial_state is None else initial_state[:count])
+        backward = run(self.backward_layer, None if initial_state is None else initial_state[count:])
         forward, backward = keras.tree.map_structure(
             lambda x: as_tensor(x, self.compute_dtype), (forward, backward)
         )

@@ -100,7 +100,8 @@ class CRF(Layer):
         tags, in_range = self._checked_tags(tags, mask[:, :-1])
         matrix = self._matrix()
         matrix -= ops.stop_gradient(ops.max(matrix))
-        fixed_emissions, fixed_matrix = ops.stop_gradient(emissions), ops.stop_gradient(matrix)
+        fixed_emissions = ops.stop_gradient(emissions)
+        fixed_matrix = ops.stop_gradient(matrix)
         expected = _posterior(fixed_emissions, mask, fixed_matrix)
 
         tags = ops.pad(tags + 1, ((0, 0), (0, 1))) * ops.cast(mask, "int32")
@@ -135,7 +136,8 @@ class CRF(Layer):
         emissions, mask = self._bounded(emissions, mask)
         emissions = ops.stop_gradient(emissions)
         into = ops.stop_gradient(ops.transpose(self._matrix()))  # [to, from]
-        emissions, mask = ops.transpose(emissions, (1, 0, 2)), transposed_mask(mask)
+        emissions = ops.transpose(emissions, (1, 0, 2))
+        mask = transposed_mask(mask)
 
         def extend(best: Tensor, now: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
             return ops.where(now[1][:, None], ops.max(best[:, None] + into, axis=2) + now[0], best), best

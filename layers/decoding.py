@@ -174,14 +174,16 @@ class _Search:
             live = beams.live[:, None]
             log_prob = beams.log_prob[:, None] + ops.where(live, chosen - log_sum, itself)
             tokens = ops.where(live & (log_prob > -math.inf), tokens, self.end_token)
-            history, width = beams.history, chosen.shape[1]
+            history = beams.history
+            width = chosen.shape[1]
             if width > 1:
                 ranks = ops.where(live, log_prob, log_prob + 1e30)  # finished hypotheses keep their places
                 _, best = ops.top_k(ops.reshape(ranks, (-1, self.beam_size * width)), self.beam_size)
                 best = ops.reshape(_flat(best, self.beam_size * width), (-1,))
                 tokens, log_prob = (take_rows(ops.reshape(x, (-1,)), best) for x in (tokens, log_prob))
                 history, state = _take((history, state), best // width)
-            tokens, log_prob = ops.reshape(tokens, (-1,)), ops.reshape(log_prob, (-1,))
+            tokens = ops.reshape(tokens, (-1,))
+            log_prob = ops.reshape(log_prob, (-1,))
             history = ops.where(ops.equal(positions, t), tokens[:, None], history)
             return (
                 t + 1,

@@ -12,13 +12,15 @@ from recurra.layers.base import Layer
 from recurra.layers.cells.esn import ESN
 from recurra.layers.masks import fitted_mask
 from recurra.layers.reservoir import Reservoir
-from recurra.layers.ridge import Moments, best_penalty
+from recurra.layers.ridge import Moments
 from recurra.layers.typing import Shape, Tensor
 
 RESERVOIR_OPTIONS = ("spectral_radius", "leak", "sparsity", "input_scaling", "bias_scaling", "seed")
 BLOCK_VALUES = 2**23  # how many of the states' numbers are held at once
 BLOCK_ROWS = 256
 MOST_WASHOUT = 100
+PENALTIES = np.logspace(-14, 2, 17)[::-1]  # the largest first, so that it wins a tie
+FITTED_SHARE = 0.8  # of the targets, while the penalty is chosen on the rest
 Block = tuple[slice, slice, np.ndarray, np.ndarray]  # steps, rows, and their states and inputs
 
 
@@ -58,9 +60,16 @@ class EchoState(Layer):
         super().__init__(**kwargs)
         if ridge is not None and ridge <= 0:
             raise ValueError(f"Expected `ridge` to be positive, or None. Received: ridge={ridge}")
-        self.units, self.outputs, self.ridge, self.return_sequences = units, outputs, ridge, return_sequences
+        self.units = units
+        self.outputs = outputs
+        self.ridge = ridge
+        self.return_sequences = return_sequences
         self.reservoir = ESN(units, return_sequences=return_sequences, dtype=self.dtype_policy, **options)
         self.supports_masking = True
+
+    @classmethod
+    def passed_options(cls) -> dict[str, Any]:
+        return {name: ESN.passed_options()[name] for name in RESERVOIR_OPTIONS}
 
     def build(self, sequences_shape: Shape) -> None:
         def add(name: str, shape: Shape, fill: Any = np.zeros) -> keras.Variable:
@@ -68,7 +77,8 @@ class EchoState(Layer):
 
         features: Any = sequences_shape[-1]
         self.reservoir.build(sequences_shape)
-        self.mean, self.deviation = add("mean", (features,)), add("deviation", (features,), np.ones)
+        self.mean = add("mean", (features,))
+        self.deviation = add("deviation", (features,), np.ones)
         self.kernel = add("kernel", (self.units + features, self.outputs))
         self.bias = add("bias", (self.outputs,))
 
@@ -89,7 +99,8 @@ class EchoState(Layer):
             washout: How many steps of each sequence only warm the reservoir up. By default a tenth, but at
                 most 100.
         """
-        x, y = self._as_steps(inputs), np.array(targets, float)
+        x = self._as_steps(inputs)
+        y = np.array(targets, float)
         expected = self.compute_output_shape(x.swapaxes(0, 1).shape)[3 - np.ndim(inputs) :]
         if y.shape != expected:
             raise ValueError(f"Expected targets of shape {expected}. Received: {y.shape}")
@@ -104,13 +115,13 @@ class EchoState(Layer):
         self.deviation.assign(np.where(np.ptp(x, axis=(0, 1)) > 0, deviation, 1))
 
         order = np.cumsum(known.T).reshape(known.T.shape).T  # sequence after sequence
-        late = known & (order > np.ceil(0.8 * known.sum())) & (self.ridge is None)
+        late = known & (order > np.ceil(FITTED_SHARE * known.sum())) & (self.ridge is None)
         train, held_out = (Moments(self.kernel.shape[0], self.outputs) for _ in range(2))
         for steps, rows, *parts in self._blocks(x):
             for moments, chosen in ((train, known & ~late), (held_out, late)):
                 chosen = chosen[steps, rows]
                 moments.add([part[chosen] for part in parts], y[steps, rows][chosen])
-        ridge = self.ridge or best_penalty(train, held_out)
+        ridge = self.ridge or train.search(PENALTIES, held_out.excess_error).penalty
         train += held_out
         weights = train.solve(ridge)
         self.kernel.assign(weights[:-1])
@@ -121,7 +132,8 @@ class EchoState(Layer):
         """Outputs shaped like `fit`'s targets. Each sequence starts from a zero state."""
         if not self.built:
             raise ValueError("Expected a call to `fit` before `predict`.")
-        x, kernel = self._as_steps(inputs), self.kernel.numpy()
+        x = self._as_steps(inputs)
+        kernel = self.kernel.numpy()
         y = np.empty((len(x) if self.return_sequences else 1, x.shape[1], self.outputs), kernel.dtype)
         for steps, rows, *parts in self._blocks(x):
             products = (
@@ -148,7 +160,8 @@ class EchoState(Layer):
         """What the readout sees, a piece at a time."""
         kernel, recurrent_kernel, bias = self.reservoir.get_weights()
         reservoir = Reservoir(kernel, recurrent_kernel, bias, self.reservoir.cell.leak)
-        mean, deviation = self.mean.numpy(), self.deviation.numpy()
+        mean = self.mean.numpy()
+        deviation = self.deviation.numpy()
         length = max(BLOCK_VALUES // (self.units * min(x.shape[1], BLOCK_ROWS)), 1)
         for first_row in range(0, x.shape[1], BLOCK_ROWS):
             rows = slice(first_row, first_row + BLOCK_ROWS)

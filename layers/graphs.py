@@ -64,7 +64,9 @@ class GraphNetwork(Layer):
             )
         self.cell = GRUCell(cell, dtype=self.dtype_policy) if isinstance(cell, int) else cell
         self.units = self.cell.output_size
-        self.rounds, self.aggregation, self.return_sequences = rounds, aggregation, return_sequences
+        self.rounds = rounds
+        self.aggregation = aggregation
+        self.return_sequences = return_sequences
         self.drop = keras.layers.Dropout(dropout, seed=seed, dtype=self.dtype_policy)
         self.supports_masking = True
 
@@ -80,14 +82,13 @@ class GraphNetwork(Layer):
             layer.build((None, width))
             return layer
 
-        self.embed, self.message = dense("embed", input_shape[0][-1]), dense("message", self.units)
+        self.embed = dense("embed", input_shape[0][-1])
+        self.message = dense("message", self.units)
         if len(input_shape) == 3:
             self.edge = dense("edge", input_shape[2][-1], use_bias=False)
         if not self.return_sequences:
-            self.gate, self.readout = (
-                dense("gate", self.units, activation="sigmoid"),
-                dense("readout", self.units),
-            )
+            self.gate = dense("gate", self.units, activation="sigmoid")
+            self.readout = dense("readout", self.units)
         if not self.cell.built:
             self.cell.build((None, self.units))
 

@@ -26,7 +26,9 @@ class OnlineLearner:
         if keras.backend.backend() != "tensorflow":
             raise ValueError(f"Expected the TensorFlow backend. Received: {keras.backend.backend()}")
         self._layer = Recurrent(cell, return_sequences=True, return_state=True)
-        self.cell, self.readout, self.optimizer = cell, readout, keras.optimizers.get(optimizer)
+        self.cell = cell
+        self.readout = readout
+        self.optimizer = keras.optimizers.get(optimizer)
         loss = keras.losses.get(loss)
         self._row_losses = loss.call if isinstance(loss, keras.Loss) else loss
         self._shape: tuple[int, int] | None = None  # streams, features
@@ -36,7 +38,8 @@ class OnlineLearner:
 
         Returns each step's prediction, as made before its target was seen.
         """
-        x, y = self._checked(inputs), np.asarray(targets, "float32")
+        x = self._checked(inputs)
+        y = np.asarray(targets, "float32")
         if y.ndim != 3 or y.shape[:2] != x.shape[:2]:
             raise ValueError(f"Expected targets of shape {(*x.shape[:2], 'width')}. Received: {y.shape}")
         return self._learn(x, y)
@@ -137,7 +140,8 @@ class TruncatedBPTT(OnlineLearner):
     def _learn(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         count = x.shape[1]
         x, y = (np.concatenate(parts, axis=1) for parts in zip(*self._waiting, (x, y), strict=True))
-        done, predictions = x.shape[1] - x.shape[1] % self.steps, []
+        done = x.shape[1] - x.shape[1] % self.steps
+        predictions = []
         for start in range(0, done, self.steps):
             window = slice(start, start + self.steps)
             made, self._state = self._update(x[:, window], y[:, window], self._state)
@@ -190,12 +194,14 @@ class RTRL(OnlineLearner):
         """`influence` is P for each of the cell's weights: [streams, state size, weight size]."""
         import tensorflow as tf
 
-        before, shapes = _flat(state), [s.shape for s in state]
+        before = _flat(state)
+        shapes = [s.shape for s in state]
         with tf.GradientTape(persistent=True) as tape:
             tape.watch(before)
             parts = tf.split(before, [shape[1:].num_elements() for shape in shapes], axis=1)
             output, state = self.cell(x, list(map(tf.reshape, parts, shapes, strict=False)))
-            after, prediction = _flat(state), self.readout(output)
+            after = _flat(state)
+            prediction = self.readout(output)
             loss = self._loss(y, prediction)
         variables = [w.value for w in self._weights]
         d_state, *gradients = tape.gradient(loss, [before, *variables], unconnected_gradients="zero")

@@ -8,7 +8,7 @@ from keras import ops
 from keras.src.utils.tracking import no_automatic_dependency_tracking
 
 from recurra.layers import engine
-from recurra.layers.arguments import by_name
+from recurra.layers.arguments import argument_names, by_name, defaults_of
 from recurra.layers.base import Layer
 from recurra.layers.cells.base import RECURRENT_MASK, Cell
 from recurra.layers.engine.job import Job
@@ -79,8 +79,7 @@ class Recurrent(Layer):
         return list(self.cell.get_initial_state(batch_size))
 
     def _gains_from_xla(self) -> bool:
-        may_use_cudnn = self.use_cudnn and self.cell.cudnn_kernel and not self.unroll
-        return super()._gains_from_xla() and not may_use_cudnn
+        return super()._gains_from_xla() and not engine.may_use_cudnn(self.cell, self.use_cudnn, self.unroll)
 
     def build(self, sequences_shape: Shape, initial_state_shape: Any = None) -> None:
         _check_rank(sequences_shape)
@@ -128,26 +127,63 @@ class Recurrent(Layer):
         _check_rank(sequences.shape)
         inputs = as_tensor(sequences, self.cell.compute_dtype)
         if training and self.cell.dropout:
-            inputs = inputs * self._dropout_mask(
-                (ops.shape(inputs)[0], 1, inputs.shape[-1]), self.cell.dropout
-            )
+            shape = (ops.shape(inputs)[0], 1, inputs.shape[-1])
+            inputs = inputs * self._dropout_mask(shape, self.cell.dropout)
         mask = fitted_mask(sequences_mask if mask is None else mask, inputs)
+        outputs, *state = self._scan(inputs, initial_state, mask, training, paired)
+        if self.go_backwards and self.return_sequences and not paired:
+            outputs = ops.flip(outputs, axis=1)
+        return (outputs, *state) if self.return_state else outputs
+
+    def call_flat(
+        self,
+        steps: Tensor,
+        lengths: Tensor,
+        initial_state: State | None = None,
+        training: bool = False,
+        paired: bool = False,
+    ) -> Any:
+        """Runs the layer on a batch with no padding, in TensorFlow.
+
+        Args:
+            steps: [tokens, features]: the first row's steps, then the second's, and so on.
+            lengths: [batch]: how many steps each row has.
+
+        Returns:
+            What a call does, but that sequences are flat too, and in the order of `steps` in either direction.
+        """
+        from recurra.layers import flat
+
+        inputs = as_tensor(steps, self.cell.compute_dtype)
+        if len(inputs.shape) != 2:
+            raise ValueError(f"Expected steps of shape (tokens, features). Received: {inputs.shape}")
+        require_size(inputs, 0, ops.sum(lengths), "Expected `lengths` to add up to the number of steps.")
+        if not self.built:
+            self.build((len(lengths) if self.stateful else None, None, inputs.shape[-1]))
+        if training and self.cell.dropout:
+            kept = self._dropout_mask((ops.shape(lengths)[0], inputs.shape[-1]), self.cell.dropout)
+            inputs = inputs * ops.take(kept, flat.rows_of(lengths), axis=0)
+        outputs, *state = self._scan(inputs, initial_state, flat.mask_of(lengths), training, paired)
+        return (outputs, *state) if self.return_state else outputs
+
+    def _scan(
+        self, inputs: Tensor, initial_state: State | None, mask: Tensor | None, training: bool, paired: bool
+    ) -> list[Tensor]:
+        """The outputs in the inputs' order, and then any state that is needed."""
         job = self.job(inputs, initial_state, mask, training)
-        outputs, state = engine.scan(
-            job, training=bool(training), unroll=self.unroll, siblings=2 if paired else 1
-        )
+        siblings = 2 if paired else 1
+        outputs, state = engine.scan(job, training=bool(training), unroll=self.unroll, siblings=siblings)
         state = state[: len(self.state_size)] if job.return_state else []
         if self.stateful:
             self._keep_states(state)
-        if self.go_backwards and self.return_sequences and not paired:
-            outputs = ops.flip(outputs, axis=1)
-        if self.compute_dtype != self.cell.compute_dtype:
-            outputs, *state = (ops.cast(x, self.compute_dtype) for x in (outputs, *state))
-        return (outputs, *state) if self.return_state else outputs
+        if self.compute_dtype == self.cell.compute_dtype:
+            return [outputs, *state]
+        return [ops.cast(x, self.compute_dtype) for x in (outputs, *state)]
 
     def job(self, inputs: Tensor, initial_state: State | None, mask: Tensor | None, training: bool) -> Job:
         """This layer's work, for the engine. With a mask, `inputs` may be flat."""
-        cell, step = self.cell, self.cell.step
+        cell = self.cell
+        step = self.cell.step
         rows: Tensor = mask if len(inputs.shape) == 2 else inputs
         given = self.states if initial_state is None else keras.tree.flatten(initial_state)
         state = None if given is None else self._checked(given, rows)
@@ -172,7 +208,8 @@ class Recurrent(Layer):
         )
 
     def _checked(self, state: State, rows: Tensor) -> list[Tensor]:
-        expected, received = self.cell.state_shapes(rows.shape[0]), [tuple(s.shape) for s in state]
+        expected = self.cell.state_shapes(rows.shape[0])
+        received = [tuple(s.shape) for s in state]
         if len(expected) != len(received) or not all(map(shapes_agree, expected, received, strict=False)):
             raise ValueError(f"Expected a state of shapes {expected}. Received: {received}")
         for part in state:
@@ -246,6 +283,15 @@ class CellLayer(Recurrent):
         options = {name: kwargs.pop(name) for name in names if name in kwargs}
         shared = {name: kwargs[name] for name in ("dtype", "trainable") if name in kwargs}
         super().__init__(self.cell_class(units, **options, **shared), **kwargs)
+
+    @classmethod
+    def passed_options(cls) -> dict[str, Any]:
+        of_cell = cls.cell_class.passed_options() if hasattr(cls, "cell_class") else {}
+        return of_cell | defaults_of(Recurrent) | {"activity_regularizer": None}
+
+    @classmethod
+    def positional_order(cls) -> list[str]:
+        return argument_names(cls.cell_class.keras_layer) if hasattr(cls, "cell_class") else []
 
     @property
     def units(self) -> int:

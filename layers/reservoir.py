@@ -19,7 +19,8 @@ def random_reservoir(
     sizes = np.arange(1, units + 1)
     connections = units // sizes * sizes**2 + (units % sizes) ** 2
     size = sizes[np.abs(connections - (1 - sparsity) * units**2).argmin()]
-    matrix, order = np.zeros((units, units)), random.permutation(units)
+    matrix = np.zeros((units, units))
+    order = random.permutation(units)
     for start in range(0, units, size):
         sources = order[start : start + size]
         q, r = np.linalg.qr(random.normal(size=(len(sources), len(sources))))
@@ -31,7 +32,10 @@ class Reservoir:
     """`ESNCell`'s equation. Arrays are [steps, rows, width]."""
 
     def __init__(self, kernel: np.ndarray, recurrent: np.ndarray, bias: np.ndarray, leak: float) -> None:
-        self.kernel, self.recurrent, self.bias, self.leak = kernel, recurrent, bias, leak
+        self.kernel = kernel
+        self.recurrent = recurrent
+        self.bias = bias
+        self.leak = leak
         used = recurrent != 0
         edges = [0, *np.flatnonzero((used[:, 1:] != used[:, :-1]).any(axis=0)) + 1, len(used)]
         self.blocks = []  # neighbouring units that read the same sources, and their weights
@@ -75,7 +79,8 @@ class Reservoir:
     def _run_in_order(self, inputs: np.ndarray, h: np.ndarray) -> np.ndarray:
         states = np.dot(inputs.reshape(-1, inputs.shape[-1]), self.kernel).reshape(*inputs.shape[:2], -1)
         states += self.bias
-        by_blocks, fed_back = self.zeros * len(h) > CALL_COST * len(self.blocks), np.empty(h.shape, h.dtype)
+        by_blocks = self.zeros * len(h) > CALL_COST * len(self.blocks)
+        fed_back = np.empty(h.shape, h.dtype)
         for now in states:
             if by_blocks:
                 for units, sources, weights in self.blocks:

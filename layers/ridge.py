@@ -1,15 +1,23 @@
 """Ridge regression in closed form, from sums that grow a block of rows at a time."""
 
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
 import numpy as np
 
-PENALTIES = np.logspace(-14, 2, 17)
+
+class Fit(NamedTuple):
+    penalty: float
+    weights: np.ndarray  # [features + 1, outputs]; the last row is the intercept
+    error: float
 
 
 class Moments:
     """The sums of x'x and x'y, where x ends in a column of ones for the intercept."""
 
     def __init__(self, features: int, outputs: int) -> None:
-        self.xx, self.xy = np.zeros((features + 1, features + 1)), np.zeros((features + 1, outputs))
+        self.xx = np.zeros((features + 1, features + 1))
+        self.xy = np.zeros((features + 1, outputs))
 
     @property
     def rows(self) -> int:
@@ -32,10 +40,15 @@ class Moments:
         # Not Cholesky, which fails once the penalty is as small as the sums' rounding.
         return np.linalg.solve(self.xx + np.diag(diagonal), self.xy)
 
+    def search(self, penalties: Iterable[float], error: Callable[[np.ndarray], float]) -> Fit:
+        """The first of the fits whose weights have the least `error`."""
+
+        def fit(penalty: float) -> Fit:
+            weights = self.solve(penalty)
+            return Fit(float(penalty), weights, error(weights))
+
+        return min(map(fit, penalties), key=lambda each: each.error)
+
     def excess_error(self, weights: np.ndarray) -> float:
         """The sum of squared errors, less y'y, which is the same for all weights."""
         return float(np.sum(weights * (self.xx @ weights - 2 * self.xy)))
-
-
-def best_penalty(train: Moments, held_out: Moments) -> float:
-    return float(min(PENALTIES[::-1], key=lambda penalty: held_out.excess_error(train.solve(penalty))))

@@ -67,12 +67,17 @@ class Stack(Layer):
             raise ValueError(f"Expected `connection` in {CONNECTIONS}. Received: {connection!r}")
         kwargs.setdefault("dtype", given[0].dtype_policy)
         super().__init__(**kwargs)
-        self.bidirectional, self.connection, self.normalize = bidirectional, connection, normalize
-        self.dropout, self.input_depth, self.output_depth = dropout, input_depth, output_depth
+        self.bidirectional = bidirectional
+        self.connection = connection
+        self.normalize = normalize
+        self.dropout = dropout
+        self.input_depth = input_depth
+        self.output_depth = output_depth
         self.return_sequences = given[-1].return_sequences
         self.supports_masking = True
 
-        policy, top = self.dtype_policy, len(given) - 1
+        policy = self.dtype_policy
+        top = len(given) - 1
         copies = [
             layer.copy(name=f"level_{k}", return_sequences=k < top or self.return_sequences)
             for k, layer in enumerate(given)

@@ -60,7 +60,8 @@ class StepFunction:
 
     def _check_against(self, whole: Tensor, sequences: np.ndarray) -> None:
         """No list of layers can say which ones mix steps, so this tries the model."""
-        state, outputs = ops.zeros((len(sequences), self.state_size)), []
+        state = ops.zeros((len(sequences), self.state_size))
+        outputs = []
         for t in range(sequences.shape[1]):
             output, state = self(sequences[:, t], state)
             outputs.append(output)
@@ -96,7 +97,8 @@ class _CarriedState:
     """Stands in for the recurrent layers during one call. Each takes the next columns of the flat state."""
 
     def __init__(self, state: Tensor | None) -> None:
-        self._state, self._column = state, 0
+        self._state = state
+        self._column = 0
         self.written: list[Tensor] = []
 
     def call(
@@ -104,7 +106,8 @@ class _CarriedState:
     ) -> Any:
         if initial_state is not None:
             raise ValueError(f"`{layer.name}` is given an `initial_state`, and a stream starts from its own.")
-        cell, batch = layer.cell, ops.shape(sequences)[0]
+        cell = layer.cell
+        batch = ops.shape(sequences)[0]
         state = [self._read(batch, shape[1:], cell) for shape in cell.state_shapes(None)]
         # What is carried is the distance from the cell's initial state, so that zeros always start a stream.
         has_origin = type(cell).get_initial_state is not Cell.get_initial_state
@@ -121,7 +124,8 @@ class _CarriedState:
                 live = ops.cast(mask[:, t], "bool")
                 output = where_rows(live, output, last if repeats else ops.zeros_like(output))
                 stepped = [where_rows(live, new, old) for new, old in zip(stepped, state, strict=True)]
-            state, last = stepped, output
+            state = stepped
+            last = output
             outputs.append(output)
 
         kept = list(map(ops.subtract, state, origin, strict=False)) if origin else list(state)
@@ -134,7 +138,8 @@ class _CarriedState:
     def _read(self, batch: Any, shape: tuple[Any, ...], cell: Cell) -> Tensor:
         if self._state is None:
             return ops.zeros((batch, *shape), cell.compute_dtype)
-        start, self._column = self._column, self._column + math.prod(shape)
+        start = self._column
+        self._column = self._column + math.prod(shape)
         return ops.cast(ops.reshape(self._state[:, start : self._column], (-1, *shape)), cell.compute_dtype)
 
 
@@ -167,7 +172,8 @@ def _trial_sequences(model: keras.Model) -> np.ndarray:
     (spec,) = model.inputs
     if len(spec.shape) < 2 or None in spec.shape[2:] or spec.dtype == "string":
         raise ValueError(f"Expected numeric inputs of shape (batch, steps, fixed sizes...). Received: {spec}")
-    shape, random = (*TRIAL_SHAPE, *spec.shape[2:]), np.random.default_rng(0)
+    shape = (*TRIAL_SHAPE, *spec.shape[2:])
+    random = np.random.default_rng(0)
     tables = [
         layer.input_dim for layer in model._flatten_layers() if isinstance(layer, keras.layers.Embedding)
     ]

@@ -82,7 +82,8 @@ def assert_portable(folders):
     answers = iter(answer_elsewhere(requests))
     for folder in folders:
         assert_core_ops_only(folder)
-        together, nothing = next(answers), next(answers)
+        together = next(answers)
+        nothing = next(answers)
         assert all(len(values) == 0 for values in nothing.values())
         for row in range(len(texts)):
             for name, alone in next(answers).items():

@@ -58,7 +58,8 @@ def layer_norm_lstm(weights, x, state, forget_gate="separate"):
 def gru(weights, x, state):
     w, u, b = weights
     (h,) = state
-    (x_z, x_r, x_g), (h_z, h_r, h_g) = np.split(x @ w + b[0], 3, -1), np.split(h @ u + b[1], 3, -1)
+    (x_z, x_r, x_g) = np.split(x @ w + b[0], 3, -1)
+    (h_z, h_r, h_g) = np.split(h @ u + b[1], 3, -1)
     z = sigmoid(x_z + h_z)
     h = z * h + (1 - z) * np.tanh(x_g + sigmoid(x_r + h_r) * h_g)
     return h, [h]
@@ -67,7 +68,8 @@ def gru(weights, x, state):
 def gru_reset_before(weights, x, state):
     w, u, b = weights
     (h,) = state
-    (x_z, x_r, x_g), (u_z, u_r, u_g) = np.split(x @ w + b, 3, -1), np.split(u, 3, -1)
+    (x_z, x_r, x_g) = np.split(x @ w + b, 3, -1)
+    (u_z, u_r, u_g) = np.split(u, 3, -1)
     z = sigmoid(x_z + h @ u_z)
     h = z * h + (1 - z) * np.tanh(x_g + (sigmoid(x_r + h @ u_r) * h) @ u_g)
     return h, [h]
@@ -118,7 +120,8 @@ def skip(weights, x, state, lags):
 
 
 def three_taps(w, x, pending):
-    (w_0, w_1, w_2), (next_step, step_after) = np.split(w, 3, -1), np.split(pending, 2, -1)
+    (w_0, w_1, w_2) = np.split(w, 3, -1)
+    (next_step, step_after) = np.split(pending, 2, -1)
     return x @ w_0 + next_step, np.hstack([x @ w_1 + step_after, x @ w_2])
 
 
@@ -179,7 +182,8 @@ CASES = {
 def scan(step, weights, x, mask, state, reverse=False, zero_masked=False):
     """One row and one step at a time. Returns outputs in the inputs' order, last outputs, and last states."""
     width = step(weights, x[:1, 0], [s[:1] for s in state])[0].shape[-1]
-    outputs, last = np.zeros((*mask.shape, width)), np.zeros((len(x), width))
+    outputs = np.zeros((*mask.shape, width))
+    last = np.zeros((len(x), width))
     final = [np.array(s, float) for s in state]
     for row in range(len(x)):
         carried = [s[row : row + 1] for s in state]
@@ -197,7 +201,10 @@ def random_batch(rows=9, steps=7, features=3, seed=0):
     """Inputs, and a mask with a full row, left and right padding, holes and an empty row."""
     rng = np.random.default_rng(seed)
     mask = rng.random((rows, steps)) < 0.7
-    mask[0], mask[1], mask[2], mask[3] = True, np.arange(steps) > 2, np.arange(steps) < 3, False
+    mask[0] = True
+    mask[1] = np.arange(steps) > 2
+    mask[2] = np.arange(steps) < 3
+    mask[3] = False
     return rng.normal(size=(rows, steps, features)).astype("float32"), mask
 
 

@@ -31,7 +31,8 @@ def commands(page):
 def check_arguments(arguments):
     command = cli.recurra
     while isinstance(command, click.Group):
-        command, arguments = command.commands[arguments[0]], arguments[1:]
+        command = command.commands[arguments[0]]
+        arguments = arguments[1:]
     command.make_context(command.name, list(arguments))
 
 

@@ -12,16 +12,22 @@ import pytest
 import tensorflow as tf
 
 from recurra.apps import classify, forecast, tag, translate
-from recurra.apps.classify.sequence_model import SequenceClassifier  # noqa: F401
+from recurra.apps.classify.signatures import SequenceSignatures
 from recurra.apps.errors import UserError
-from recurra.apps.forecast.model import ForecastModel  # noqa: F401 (each import registers a model's class)
+from recurra.apps.forecast.signatures import Signatures as ForecastSignatures
 from recurra.apps.format_version import FORMAT_VERSION
 from recurra.apps.serving.warmup import read_warmup
-from recurra.apps.tag.model import TagModel  # noqa: F401
-from recurra.apps.training.earlier import load_earlier
-from recurra.apps.translate.model import TranslationModel  # noqa: F401
+from recurra.apps.tag.signatures import Signatures as TagSignatures
+from recurra.apps.translate.signatures import Signatures as TranslateSignatures
+from recurra.apps.versions.earlier import load_earlier
 
 APPS = {"classify": classify, "tag": tag, "translate": translate, "forecast": forecast}
+SERVING_DEFAULT = {
+    "classify": lambda network: SequenceSignatures(network).classify,
+    "tag": lambda network: TagSignatures(network).tag_raw,
+    "translate": lambda network: TranslateSignatures(network).translate,
+    "forecast": lambda network: ForecastSignatures(network).forecast,
+}
 MODELS = ["classify", "tag", "spans", "translate", "forecast"]
 
 
@@ -58,7 +64,7 @@ def test_an_export_and_its_keras_model(stored, name):
     assert_alike(model, record, 1e-4)
 
     ((key, request),) = dict(read_warmup(model.path))["serving_default"].items()
-    from_keras = load_earlier(f"{name}/finished").model.call(tf.constant(request))
+    from_keras = SERVING_DEFAULT[record["app"]](load_earlier(f"{name}/finished").model)(tf.constant(request))
     for output, values in model.export.run("serving_default", **{key: request}).items():
         assert np.ravel(from_keras[output]).tolist() == [close_to(v, 1e-3) for v in values.ravel().tolist()]
 
@@ -83,7 +89,8 @@ def test_a_model_that_kept_no_data_asks_for_what_it_would_forget(stored):
 
 @pytest.mark.parametrize("stored", [1], indirect=True)
 def test_it_trains_on_with_that_data_and_can_still_be_rolled_back_to(stored):
-    record, out = stored["spans"], Path("spans/finished")
+    record = stored["spans"]
+    out = Path("spans/finished")
     before = load_earlier(out).model.get_weights()
     model = tag.train(record["data"], out=out, start_from=out, epochs=2)
     assert model.predict("Ana Li met us .")["tags"] == ["B-PER", "I-PER", "O", "O", "O"]

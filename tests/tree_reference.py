@@ -11,7 +11,8 @@ from recurra.layers import TreeLSTM
 def random_trees(sizes, seed=0):
     """Features with NaN padding, parents in a shuffled node order, and the mask."""
     rng = np.random.default_rng(seed)
-    parents, mask = np.full((len(sizes), max(sizes)), -1), np.zeros((len(sizes), max(sizes)), bool)
+    parents = np.full((len(sizes), max(sizes)), -1)
+    mask = np.zeros((len(sizes), max(sizes)), bool)
     for row, size in enumerate(sizes):
         nodes = rng.permutation(max(sizes))[:size]
         mask[row, nodes] = True
@@ -50,7 +51,8 @@ def reference(layer, features, links, mask, weights=None):
         x = bias + (features[row, node] @ kernel if layer.inner_inputs or not children else 0)
         if not isinstance(layer, TreeLSTM):
             return np.tanh(x + s.ravel() @ recurrent), None
-        (x_i, x_f, x_c, x_o), (u_i, *u_f, u_c, u_o) = np.split(x, 4), np.split(recurrent, 3 + slots, axis=1)
+        (x_i, x_f, x_c, x_o) = np.split(x, 4)
+        (u_i, *u_f, u_c, u_o) = np.split(recurrent, 3 + slots, axis=1)
         c = expit(x_i + s.ravel() @ u_i) * np.tanh(x_c + s.ravel() @ u_c)
         for slot, child_h, child_c in children:
             c = c + expit(x_f + (s.ravel() if layer.arity else child_h) @ u_f[slot]) * child_c

@@ -1,15 +1,15 @@
 """Bracketed trees, read in the graph. Nodes come in the order that `recurra.layers.trees` gives them."""
 
-import numpy as np
 import tensorflow as tf
 
-from recurra.apps.formats.text_limits import MOST_TREE_DEPTH
+from recurra.apps.formats.text.limits import MOST_TREE_BYTES, MOST_TREE_DEPTH
 from recurra.apps.modelling.bounded import require
 from recurra.apps.text import Normalised, normalise, words
 from recurra.apps.text.splitting import count_rows, split
+from recurra.layers.trees import balanced_split
 from recurra.layers.typing import Tensor
 
-_BLOCKS = 2 ** np.arange(1, 25, dtype=np.int32)
+MOST_BALANCED_LEVELS = MOST_TREE_BYTES.bit_length()
 
 
 def tokens(text: Tensor) -> tuple[Tensor, Tensor]:
@@ -27,7 +27,8 @@ def _depths(found: Tensor) -> Tensor:
 def is_tree(text: Tensor) -> Tensor:
     """Whether each text is exactly one tree."""
     found, rows = tokens(text)
-    moves, size = _depths(found), tf.size(text)
+    moves = _depths(found)
+    size = tf.size(text)
     totals = tf.math.unsorted_segment_sum(moves, rows, size)
     depths = tf.cumsum(moves) - tf.gather(tf.cumsum(totals, exclusive=True), rows)
     roots = tf.math.unsorted_segment_sum(tf.cast(depths <= 0, tf.int32), rows, size)
@@ -43,21 +44,36 @@ def leaves(text: Tensor) -> Normalised:
 
 
 def balanced(text: Normalised) -> Tensor:
-    """Plain texts as bracketed trees that pair neighbouring words, then neighbouring pairs, and so on."""
+    """Plain texts as bracketed trees, of the shape that `recurra.layers.trees.balanced` gives."""
     found, counts = words(Normalised(tf.where(text.text == "", ".", text.text)))
     found = tf.where(found == "(", "-LRB-", tf.where(found == ")", "-RRB-", found))
     rows = tf.repeat(tf.range(tf.size(counts)), counts)
-    place = (tf.range(tf.size(found)) - tf.gather(tf.cumsum(counts, exclusive=True), rows))[:, None]
-    length = tf.gather(counts, rows)[:, None]
-    start = place // _BLOCKS * _BLOCKS
-    has_two_halves = start + _BLOCKS // 2 < length
+    place = tf.range(tf.size(found)) - tf.gather(tf.cumsum(counts, exclusive=True), rows)
+    opened, closed = _balanced_brackets(place, tf.gather(counts, rows))
 
-    def marks(mark: str, at: Tensor) -> Tensor:
-        count = tf.reduce_sum(tf.cast(has_two_halves & (place == at), tf.int32), axis=1)
-        return tf.gather([mark * n for n in range(len(_BLOCKS) + 1)], count)
+    def marks(mark: str, count: Tensor) -> Tensor:
+        return tf.gather([mark * n for n in range(MOST_BALANCED_LEVELS + 1)], count)
 
-    marked = marks("(_ ", start) + found + marks(")", tf.minimum(start + _BLOCKS, length) - 1)
+    marked = marks("(_ ", opened) + found + marks(")", closed)
     return tf.strings.unsorted_segment_join(marked, rows, tf.size(counts), " ")
+
+
+def _balanced_brackets(place: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
+    """How many brackets open before each word, and how many close after it. Each word follows its span down."""
+
+    def descend(start: Tensor, stop: Tensor, opened: Tensor, closed: Tensor) -> tuple[Tensor, ...]:
+        is_inner = stop - start > 1
+        opened += tf.cast(is_inner & (place == start), tf.int32)
+        closed += tf.cast(is_inner & (place == stop - 1), tf.int32)
+        middle = balanced_split(start, stop)
+        is_left = place < middle
+        return tf.where(is_left, start, middle), tf.where(is_left, middle, stop), opened, closed
+
+    zeros = tf.zeros_like(place)
+    *_, opened, closed = tf.while_loop(
+        lambda start, stop, *_: tf.reduce_any(stop - start > 1), descend, (zeros, length, zeros, zeros)
+    )
+    return opened, closed
 
 
 def parse(text: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -15,18 +15,18 @@ def fit_mix(recurrent: np.ndarray, linear: np.ndarray, targets: np.ndarray, mult
     soft = (1 - doubt) * targets + doubt / (2 if multi_label else targets.shape[1])
     if not multi_label:
         known = targets.any(axis=1)  # a label that training never saw says nothing of the weights
-        terms, soft = terms[known], soft[known]
+        terms = terms[known]
+        soft = soft[known]
 
     def loss(mix: np.ndarray) -> tuple[float, np.ndarray]:
         logits = terms @ mix
         if multi_label:
-            likelihood, probabilities = (
-                soft * log_expit(logits) + (1 - soft) * log_expit(-logits),
-                expit(logits),
-            )
+            likelihood = soft * log_expit(logits) + (1 - soft) * log_expit(-logits)
+            probabilities = expit(logits)
         else:
             logs = log_softmax(logits, axis=1)
-            likelihood, probabilities = soft * logs, np.exp(logs)
+            likelihood = soft * logs
+            probabilities = np.exp(logs)
         gradient = np.tensordot(probabilities - soft, terms, 2) + mix - PRIOR
         return np.square(mix - PRIOR).sum() / 2 - likelihood.sum(), gradient
 

@@ -7,20 +7,22 @@ from typing import Any
 import click
 
 from recurra.apps import classify as app
-from recurra.apps import console
-from recurra.apps.compare import compare as compare_cells
-from recurra.apps.pipes import answer_as_they_come
+from recurra.apps.classify.options import POOLINGS
+from recurra.apps.console import options as shared
+from recurra.apps.console.compare import compare as compare_cells
+from recurra.apps.console.pipes import answer_as_they_come
+from recurra.apps.console.printing import one_line, print_figures, print_json
 
-label_option = console.once("--label", metavar="COL", help="The column of labels, if it is not obvious.")
-task_options = console.together(
+label_option = shared.once("--label", metavar="COL", help="The column of labels, if it is not obvious.")
+task_options = shared.together(
     click.argument("data"),
-    console.dev_option,
-    console.text_option,
+    shared.dev_option,
+    shared.text_option,
     label_option,
-    click.option("--pooling", type=click.Choice(app.POOLINGS, case_sensitive=False), help="[default: max]"),
+    click.option("--pooling", type=click.Choice(POOLINGS, case_sensitive=False), help="[default: max]"),
     click.option("--multi-label", is_flag=True, help="A text may have any number of labels."),
-    console.pretrained_option,
-    console.budget_options,
+    shared.pretrained_option,
+    shared.budget_options,
 )
 
 
@@ -31,31 +33,31 @@ def classify() -> None:
 
 @classify.command()
 @task_options
-@console.cell_option()
-@console.output_options
+@shared.cell_option()
+@shared.output_options
 def train(**options: Any) -> None:
     """Train on labelled texts or trees, and export a SavedModel."""
-    print(app.train(started=console.STARTED, **options).path)
+    print(app.train(**options).path)
 
 
 @classify.command()
-@console.model_argument
+@shared.model_argument
 @click.argument("data")
-@console.text_option
+@shared.text_option
 @label_option
-@console.encoding_option
-@console.json_option
+@shared.encoding_option
+@shared.json_option
 def evaluate(model: str, as_json: bool, **options: Any) -> None:
     """Score an export on labelled texts."""
-    console.print_figures(app.load(model).evaluate(**options), as_json)
+    print_figures(app.load(model).evaluate(**options), as_json)
 
 
 @classify.command()
-@console.model_argument
-@console.file_argument
-@console.text_option
-@console.encoding_option
-@console.json_option
+@shared.model_argument
+@shared.file_argument
+@shared.text_option
+@shared.encoding_option
+@shared.json_option
 def predict(model: str, file: str, as_json: bool, **options: Any) -> None:
     """Print the label and score of each line or row of FILE, or of standard input."""
     classifier = app.load(model)
@@ -63,18 +65,18 @@ def predict(model: str, file: str, as_json: bool, **options: Any) -> None:
     def print_answers(texts: Iterable[str]) -> None:
         for answer in classifier.stream(texts):
             if as_json:
-                console.print_json(answer)
+                print_json(answer)
             else:
                 labels = ",".join(answer.get("labels", [answer["label"]]))
-                print(f"{console.one_line(labels)}\t{answer['score']:.4f}")
+                print(f"{one_line(labels)}\t{answer['score']:.4f}")
 
     answer_as_they_come(file, classifier.texts_in(file, **options), print_answers)
 
 
 @classify.command()
 @task_options
-@console.cell_option(multiple=True)
-@console.json_option
+@shared.cell_option(multiple=True)
+@shared.json_option
 def compare(cells: list[str], as_json: bool, **options: Any) -> None:
     """Train several cells under one budget, and print quality, time, latency and size."""
     compare_cells(functools.partial(app.train, **options), cells, as_json)

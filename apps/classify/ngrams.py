@@ -1,18 +1,16 @@
-"""A linear model on the word and character n-grams that a text has, weighted by inverse document frequency.
-
-It learns rare words from two examples, which a recurrent model cannot, and the two err differently.
-"""
+"""The word and character n-grams that texts have: choosing which to keep, and finding those."""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-import keras
 import numpy as np
 import scipy.sparse
 import tensorflow as tf
 
-from recurra.apps.modelling.lexicon import Lexicon, commonest, hashed
+from recurra.apps.classify.config import NgramConfig
+from recurra.apps.classify.linear import NgramModel, Ngrams
+from recurra.apps.modelling.lexicon import commonest, hashed
 from recurra.apps.text import Normalised, words
 from recurra.apps.text.learning import batches
 from recurra.layers.typing import Tensor
@@ -20,9 +18,7 @@ from recurra.layers.typing import Tensor
 MOST_WEIGHTS = 4_000_000
 MOST_FEATURES = 400_000
 LONGEST_FOR_CHARACTERS = 300  # mean characters in a text; longer texts have words enough
-# The SVM's cost of an error. N-grams of one text let it fit that text alone, which regularises the others.
-ERROR_COST, ERROR_COST_WITH_RARE = 0.4, 1.0
-_BITS = 32
+_ID_BITS = 32
 # One for each character of the longest n-gram; the shortest has two. A saved model's keys depend on them.
 _MULTIPLIERS = (
     0x1F3D5B79A2C4E687,
@@ -49,8 +45,10 @@ def _character_ngrams(text: Tensor) -> tuple[Tensor, Tensor]:
     """Hashed as numbers, which is much quicker than making strings. One that runs past its text's end is 0."""
     spaced = tf.strings.join([" ", tf.strings.lower(text, "utf-8"), " "])
     ends, codes = tf.raw_ops.UnicodeDecode(input=spaced, input_encoding="UTF-8", Tsplits=tf.int32)
-    count, longest = tf.size(codes), len(_MULTIPLIERS)
-    rows, codes = _rows(ends, tf.range(count)), tf.pad(tf.cast(codes, tf.int64), [[0, longest]])
+    count = tf.size(codes)
+    longest = len(_MULTIPLIERS)
+    rows = _rows(ends, tf.range(count))
+    codes = tf.pad(tf.cast(codes, tf.int64), [[0, longest]])
     room = tf.gather(ends[1:], rows) - tf.range(count)
     sums = itertools.accumulate(
         tf.slice(codes, [i], [count]) * factor for i, factor in enumerate(_MULTIPLIERS)
@@ -63,85 +61,50 @@ def _rows(splits: Tensor, places: Tensor) -> Tensor:
     return tf.reshape(tf.raw_ops.UpperBound(sorted_inputs=splits[None], values=places[None]), [-1]) - 1
 
 
-def choose_ngrams(
-    texts: Sequence[str], classes: int, plain: Plain, keep_rare: bool = False
-) -> tuple[dict[str, Any], np.ndarray, np.ndarray]:
-    """An `NgramModel`'s options for these texts, and the keys and inverse document frequencies to fill it.
+class Chosen(NamedTuple):
+    config: NgramConfig
+    keys: np.ndarray
+    idf: np.ndarray
 
-    Hashes of a few characters are easy to undo, so it takes none that only one text has, unless `keep_rare`.
-    """
+
+def choose_ngrams(texts: Sequence[str], classes: int, plain: Plain, keep_rare: bool = False) -> Chosen:
+    """Hashes of a few characters are easy to undo, so it takes none that only one text has, unless `keep_rare`."""
     characters = sum(map(len, texts)) < LONGEST_FOR_CHARACTERS * len(texts)
 
     def once_a_text(text: Tensor) -> Tensor:
-        hashes, rows = (
-            tf.concat(x, 0) for x in zip(*ngram_hashes(plain(text).text, characters), strict=True)
-        )
+        kinds = ngram_hashes(plain(text).text, characters)
+        hashes, rows = (tf.concat(parts, 0) for parts in zip(*kinds, strict=True))
         distinct, places = tf.unique(hashes + tf.cast(rows, tf.int64))
         return tf.math.unsorted_segment_max(hashes, places, tf.size(distinct))
 
     keys, counts = np.unique(np.concatenate(list(_each_batch(once_a_text, texts))), return_counts=True)
-    kept = commonest(counts * (keys != 0), min(MOST_FEATURES, MOST_WEIGHTS // classes), 1 if keep_rare else 2)
-    keys, counts = keys[kept], counts[kept]
-    return (
-        {"features": len(keys), "characters": characters},
-        keys,
-        np.log((1 + len(texts)) / (1 + counts)) + 1,
-    )
+    most = min(MOST_FEATURES, MOST_WEIGHTS // classes)
+    kept = commonest(counts * (keys != 0), most, least_count=1 if keep_rare else 2)
+    idf = np.log((1 + len(texts)) / (1 + counts[kept])) + 1
+    return Chosen(NgramConfig(len(kept), characters), keys[kept], idf)
 
 
-class NgramModel(keras.layers.Layer):
-    """Normalised texts [batch] to one-against-rest margins [batch, classes]."""
+class NgramFeaturiser:
+    """Finds the n-grams that `model` knows."""
 
-    def __init__(self, classes: int, features: int, characters: bool, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.characters, self.error_cost = characters, ERROR_COST
-        self.lexicon = Lexicon(features)
-        shapes = {"idf": (features + 1,), "kernel": (features + 1, classes), "bias": (classes,)}
-        self.idf, self.kernel, self.bias = (
-            self.add_weight(shape, "zeros", trainable=False, name=name) for name, shape in shapes.items()
-        )
-        self.built = True
+    def __init__(self, config: NgramConfig, model: NgramModel) -> None:
+        self._characters = config.characters
+        self._model = model
+        self._table = model.lexicon.make_table()
 
-    def fill(self, keys: np.ndarray, idf: np.ndarray, has_rare: bool = False) -> None:
-        self.error_cost = ERROR_COST_WITH_RARE if has_rare else ERROR_COST
-        self.lexicon.fill(keys)
-        self.idf.assign(np.pad(idf, (1, self.idf.shape[0] - len(idf) - 1)))
-
-    def features(self, text: Tensor) -> list[tuple[Tensor, Tensor, Tensor]]:
-        """For words and for characters: rows, ids, and the factor [batch, 1] that gives a row unit length."""
+    def __call__(self, text: Normalised) -> list[Ngrams]:
         kinds = []
-        for hashes, rows in ngram_hashes(text, self.characters):
-            keys = tf.cast(rows, tf.int64) * 2**_BITS + tf.cast(self.lexicon(hashes), tf.int64)
+        for hashes, rows in ngram_hashes(text.text, self._characters):
+            keys = tf.cast(rows, tf.int64) * 2**_ID_BITS + tf.cast(self._table.lookup(hashes), tf.int64)
             keys = tf.unique(keys).y  # in order of first appearance, so the rows stay sorted
-            rows, ids = tf.bitwise.right_shift(keys, _BITS), tf.bitwise.bitwise_and(keys, 2**_BITS - 1)
-            squares = tf.math.unsorted_segment_sum(
-                tf.square(tf.gather(self.idf.value, ids)), rows, tf.size(text)
-            )
-            kinds.append((rows, ids, tf.expand_dims(tf.math.rsqrt(squares + 1e-12), 1)))
+            ids = tf.bitwise.bitwise_and(keys, 2**_ID_BITS - 1)
+            kinds.append(Ngrams(tf.bitwise.right_shift(keys, _ID_BITS), ids))
         return kinds
 
-    def call(self, text: Tensor) -> Tensor:
-        margins = (
-            scale * tf.sparse.segment_sum(self.kernel.value, ids, rows, num_segments=tf.size(text))
-            for rows, ids, scale in self.features(text)
-        )
-        return sum(margins, self.bias)
-
     def matrix(self, texts: Sequence[str], plain: Plain) -> scipy.sparse.csr_array:
-        """The features of raw texts."""
-        blocks, idf = [], self.idf.numpy()
-        for kinds in _each_batch(lambda text: self.features(plain(text).text), texts):
-            rows, ids, values = map(
-                np.concatenate, zip(*((r, i, idf[i] * scale[r, 0]) for r, i, scale in kinds), strict=True)
-            )
-            shape = (len(kinds[0][2]), len(idf))
-            blocks.append(scipy.sparse.csr_array((values, (rows.astype("i"), ids.astype("i"))), shape))
-        return scipy.sparse.vstack(blocks)
-
-    def assign(self, kernel: np.ndarray, bias: np.ndarray) -> None:
-        """Takes machines that were fitted on `matrix`."""
-        self.kernel.assign(kernel * self.idf.numpy()[:, None])  # so that `call` only has to add rows up
-        self.bias.assign(bias)
+        """The model's features of raw texts."""
+        found = _each_batch(lambda text: (self(plain(text)), tf.size(text)), texts)
+        return scipy.sparse.vstack([self._model.matrix(kinds, int(count)) for kinds, count in found])
 
 
 def _each_batch(function: Callable[[Tensor], Any], texts: Sequence[str]) -> Iterator[Any]:

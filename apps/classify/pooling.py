@@ -4,7 +4,8 @@ import keras
 import tensorflow as tf
 
 from recurra.apps.modelling.parts import Linear
-from recurra.apps.modelling.sequences import last_states, rows_of
+from recurra.apps.modelling.sequences import last_states
+from recurra.layers.flat import rows_of
 from recurra.layers.typing import Tensor
 
 
@@ -13,7 +14,8 @@ class Pooling(keras.layers.Layer):
 
     def __init__(self, kind: str, width: int) -> None:
         super().__init__()
-        self.kind, self.built = kind, True
+        self.kind = kind
+        self.built = True
         if kind == "attention":
             self.attention = Linear(width, 1)
 

@@ -10,11 +10,14 @@ from recurra.apps.metrics import Tally, ratio
 
 CALIBRATION_BINS = 10
 MISTAKES_KEPT = 25
+LEAST_CHOSEN = 0.5  # the probability from which a multi-label model gives a label
 
 
 def answer(probabilities: dict[str, float], multi_label: bool) -> dict[str, Any]:
     label = max(probabilities, key=probabilities.__getitem__)
-    chosen = {"labels": [name for name, p in probabilities.items() if p >= 0.5]} if multi_label else {}
+    chosen = (
+        {"labels": [name for name, p in probabilities.items() if p >= LEAST_CHOSEN]} if multi_label else {}
+    )
     return {"label": label, "score": probabilities[label], **chosen, "probabilities": probabilities}
 
 
@@ -29,7 +32,8 @@ class Scores:
         self.claims = 0
 
     def add(self, example: LabelledText, answer: dict[str, Any]) -> None:
-        true, predicted = set(example.labels), set(answer.get("labels", [answer["label"]]))
+        true = set(example.labels)
+        predicted = set(answer.get("labels", [answer["label"]]))
         self.tally.add(true, predicted, true & predicted)
         self.pairs[tuple(sorted(true)), tuple(sorted(predicted))] += 1
         claims = answer["probabilities"] if "labels" in answer else {answer["label"]: answer["score"]}
@@ -38,9 +42,8 @@ class Scores:
         self.claims += len(claims)
         if true != predicted:
             mistake = (answer["score"], example.text, ", ".join(sorted(true)), ", ".join(sorted(predicted)))
-            (heapq.heappush if len(self.mistakes) < MISTAKES_KEPT else heapq.heappushpop)(
-                self.mistakes, mistake
-            )
+            keep = heapq.heappush if len(self.mistakes) < MISTAKES_KEPT else heapq.heappushpop
+            keep(self.mistakes, mistake)
 
     def summary(self) -> dict[str, float]:
         truths: Counter[tuple[str, ...]] = Counter()

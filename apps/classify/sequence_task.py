@@ -1,15 +1,16 @@
 """Training on plain texts."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from recurra.apps.classify.signatures import SequenceSignatures
 from recurra.apps.classify.task import ClassifyTask
+from recurra.apps.data.collating import SubwordDropout
 from recurra.apps.formats import LabelledText
-from recurra.apps.modelling.batching import SubwordDropout
-from recurra.apps.training.corpus import Corpus
-from recurra.apps.training.task import Recipe
+from recurra.apps.training.task import EpochRule, Recipe
 from recurra.layers.typing import Tensor
 
 WINDOW = 4096  # training reads a random window of a longer text; evaluation and exports read all of it
@@ -17,46 +18,67 @@ SUBWORD_DROPOUT = 0.1
 TOKEN_DROPOUT = 0.1
 SMOOTHING = 0.1
 
+EPOCHS = EpochRule(effort=4500, least=3, most=20)
+BATCHES_IN_EPOCH = 100  # aimed at, within these bounds on a batch's texts:
+LEAST_ROWS = 8
+MOST_ROWS = 64
+MOST_LONG_ROWS = 32
+LONG_TEXT_TOKENS = 100
+RATE = 1e-2
+CAREFUL_RATE = 5e-3  # for a pretrained table, or a large corpus
+LARGE_CORPUS_TOKENS = 1_000_000
+NEW_TABLE_RATE_FACTOR = 2.0
+PRETRAINED_TABLE_RATE_FACTOR = 0.1
+EXPORT_SECONDS = 6
+NGRAM_TOKENS_A_SECOND = 400_000
+
 
 class SequenceTask(ClassifyTask):
-    def __init__(self, model: Any, corpus: Corpus, for_ngrams: list[LabelledText]) -> None:
-        super().__init__(model, corpus, for_ngrams)
-        pretrained = model.config["pretrained"]
-        self.train = corpus.train.map(
-            lambda chunk: zip(
-                model.subwords.encode_all(e.text for e in chunk), (e.labels for e in chunk), strict=True
-            ),
-            size=lambda example: min(len(example[0]), WINDOW),
-        )
-        self.respell = SubwordDropout(model.subwords, 0 if pretrained else SUBWORD_DROPOUT)
+    signatures_class = SequenceSignatures
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        is_pretrained = bool(self.config.pretrained)
+        self.subwords = self.signatures.featuriser.subwords
+        self.train = self.corpus.train.map(self._encode, size=lambda example: min(len(example[0]), WINDOW))
+        self.respell = SubwordDropout(self.subwords, 0 if is_pretrained else SUBWORD_DROPOUT)
         ids = lengths = tf.TensorSpec([None], tf.int32)
         self.batch_signature = [ids, lengths, tf.TensorSpec([None, len(self.label_ids)])]
-        tokens = max(int(self.train.sizes.sum()), 1)
-        rows = int(np.clip(len(self.train) // 100, 8, 64 if tokens < 100 * len(self.train) else 32))
-        self.recipe = Recipe(
-            epochs=int(np.clip(round(4500 / tokens**0.5), 3, 20)),
-            learning_rate=5e-3 if pretrained or tokens > 1_000_000 else 1e-2,
-            batch_tokens=max(rows * tokens // len(self.train), 1),
-            rate_factors={"embedding": 0.1 if pretrained else 2.0},
-            averaging=0.3,
-            scorings=4,
-            export_seconds=6 + tokens / 400_000,
-        )
+        self.recipe = _recipe(len(self.train), max(int(self.train.sizes.sum()), 1), is_pretrained)
+
+    def _encode(self, chunk: list[LabelledText]) -> Iterator[tuple[np.ndarray, tuple[str, ...]]]:
+        ids = self.subwords.encode_all(example.text for example in chunk)
+        return zip(ids, (example.labels for example in chunk), strict=True)
 
     def collate(self, examples: list[Any], rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-        rows = [
-            ids[(start := rng.integers(max(len(ids) - WINDOW, 0) + 1)) : start + WINDOW]
-            for ids, _ in examples
-        ]
-        ids, lengths = self.respell(rows, rng)
+        ids, lengths = self.respell([_window(ids, rng) for ids, _ in examples], rng)
         ids *= rng.random(ids.shape) >= TOKEN_DROPOUT
         return ids, lengths, self.targets([labels for _, labels in examples]).astype("float32")
 
     def loss(self, ids: Tensor, lengths: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        logits = self.model.logits(ids, lengths, training=True)
-        if self.multi_label:
+        logits = self.model.call(ids, lengths, training=True)
+        if self.config.multi_label:
             losses = tf.nn.sigmoid_cross_entropy_with_logits(targets, logits)
         else:
             smoothed = (1 - SMOOTHING) * targets + SMOOTHING / len(self.label_ids)
             losses = -smoothed * tf.nn.log_softmax(logits)
         return tf.reduce_sum(losses), tf.size(lengths)
+
+
+def _window(ids: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    start = rng.integers(max(len(ids) - WINDOW, 0) + 1)
+    return ids[start : start + WINDOW]
+
+
+def _recipe(texts: int, tokens: int, is_pretrained: bool) -> Recipe:
+    most_rows = MOST_ROWS if tokens < LONG_TEXT_TOKENS * texts else MOST_LONG_ROWS
+    rows = int(np.clip(texts // BATCHES_IN_EPOCH, LEAST_ROWS, most_rows))
+    return Recipe(
+        epochs=EPOCHS.for_size(tokens),
+        learning_rate=CAREFUL_RATE if is_pretrained or tokens > LARGE_CORPUS_TOKENS else RATE,
+        batch_tokens=max(rows * tokens // texts, 1),
+        rate_factors={"embedding": PRETRAINED_TABLE_RATE_FACTOR if is_pretrained else NEW_TABLE_RATE_FACTOR},
+        averaging=0.3,
+        scorings=4,
+        export_seconds=EXPORT_SECONDS + tokens / NGRAM_TOKENS_A_SECOND,
+    )

@@ -8,6 +8,9 @@ import scipy.sparse
 from sklearn.svm import LinearSVC
 
 TOLERANCE = 0.05
+ERROR_COST = 0.4
+# Where n-grams of one text are kept, they let it be fitted alone, which regularises the others.
+ERROR_COST_WITH_RARE = 1.0
 Machines = tuple[np.ndarray, np.ndarray]  # the kernel [features, classes], and the biases
 
 _solver = threading.Lock()  # liblinear has one random generator, so fits side by side would not repeat
@@ -26,9 +29,8 @@ def fit_in_background(
         except Exception as error:
             fitted.set_exception(error)
 
-    threading.Thread(
-        target=work, name="svm", daemon=True
-    ).start()  # an executor's thread would hold up Ctrl-C
+    # An executor's thread would hold up Ctrl-C.
+    threading.Thread(target=work, name="svm", daemon=True).start()
     return fitted
 
 

@@ -25,17 +25,21 @@ class Backtest:
         origins: np.ndarray,
         more: Mapping[str, Method] | None = None,
     ) -> None:
-        self.export, self.windows, self.origins = export, windows, origins
+        self.export = export
+        self.windows = windows
+        self.origins = origins
         layout = windows.layout
         linear = "linear autoregression" if layout.horizon else "linear regression"
         baselines = naive_methods(windows) | {linear: lambda chunk: self.run("linear", chunk)["forecast"]}
         baselines |= more or {}
         shape = (layout.steps, len(layout.targets))
-        self.counts, self.covered = np.zeros(shape), np.zeros(shape)
+        self.counts = np.zeros(shape)
+        self.covered = np.zeros(shape)
         self.absolute: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(shape))
         self.squared: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(shape))
         for chunk in windows.chunks(origins):
-            truth, answer = windows.future(chunk).astype(float), self.run("serving_default", chunk)
+            truth = windows.future(chunk).astype(float)
+            answer = self.run("serving_default", chunk)
             known = ~np.isnan(truth)
             self.counts += known.sum(axis=0)
             self.covered += ((answer["lower"] <= truth) & (truth <= answer["upper"])).sum(axis=0)

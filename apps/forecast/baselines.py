@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from recurra.apps.errors import only_errors_from
 from recurra.apps.forecast.windows import Windows
 
 Method = Callable[[np.ndarray], np.ndarray]
@@ -14,6 +15,7 @@ Method = Callable[[np.ndarray], np.ndarray]
 LAST_VALUE = "last value"
 ARMA_ORDER = (2, 0, 1)
 HMM_STATES = 8
+HMM_ROWS_A_STATE = 20
 MOST_FITTED_ROWS = 3000
 LEAST_FITTED_ROWS = 50
 log = logging.getLogger("recurra")
@@ -66,7 +68,8 @@ def _boosting(windows: Windows, first: int) -> Method:
     from sklearn.ensemble import HistGradientBoostingRegressor
 
     layout = windows.layout
-    rows, models = windows.values[:, layout.visible], []
+    rows = windows.values[:, layout.visible]
+    models = []
     rows = rows[:, ~np.isnan(rows[:first]).all(axis=0)]
     for target in windows.values[:first, layout.target_places].T:
         known = ~np.isnan(target)
@@ -79,9 +82,11 @@ StateSpace = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 def _state_space(fit: Callable[[np.ndarray, int], StateSpace], windows: Windows, first: int) -> Method:
-    start, parts = max(first - MOST_FITTED_ROWS, 0), []
+    start = max(first - MOST_FITTED_ROWS, 0)
+    parts = []
     for target in windows.values[start:, windows.layout.target_places].T.astype(float):
-        mean, deviation = np.nanmean(target[: first - start]), np.nanstd(target[: first - start])
+        mean = np.nanmean(target[: first - start])
+        deviation = np.nanstd(target[: first - start])
         with warnings.catch_warnings(record=True):  # a fit that did not converge is still a baseline
             states, transition, value = (
                 fit((target - mean) / deviation, first - start)
@@ -108,17 +113,19 @@ def _arma(values: np.ndarray, fitted: int) -> StateSpace:
 def _hmm(values: np.ndarray, fitted: int) -> StateSpace:
     from hmmlearn.hmm import GaussianHMM
 
-    logging.getLogger("hmmlearn").setLevel(logging.ERROR)
     known = np.flatnonzero(~np.isnan(values[:fitted]))
     runs = [len(run) for run in np.split(known, np.flatnonzero(np.diff(known) > 1) + 1)]
-    count = min(HMM_STATES, len(np.unique(values[known])), len(known) // 20)
+    count = min(HMM_STATES, len(np.unique(values[known])), len(known) // HMM_ROWS_A_STATE)
     model = GaussianHMM(count, n_iter=30, transmat_prior=1.01, means_weight=1e-3, random_state=0)
-    model.fit(values[known, None], runs)
-    means, variances = model.means_[:, 0], model.covars_[:, 0, 0]
+    with only_errors_from("hmmlearn"):
+        model.fit(values[known, None], runs)
+    means = model.means_[:, 0]
+    variances = model.covars_[:, 0, 0]
     # The library's own posteriors look at later rows too, so the filter is run here.
     scores = np.nan_to_num(-0.5 * ((values[:, None] - means) ** 2 / variances + np.log(variances)))
     likelihoods = np.exp(scores - scores.max(axis=1, keepdims=True)) + 1e-100
-    states, belief = np.empty_like(likelihoods), np.full(count, 1 / count)
+    states = np.empty_like(likelihoods)
+    belief = np.full(count, 1 / count)
     for row, likelihood in enumerate(likelihoods):
         states[row] = belief
         belief = (belief * likelihood) @ model.transmat_

@@ -2,55 +2,53 @@
 
 import dataclasses
 import logging
-from typing import Any
 
 import numpy as np
 
+from recurra.apps.data.corpus import say_left_out
 from recurra.apps.errors import UserError
 from recurra.apps.forecast.layout import Layout
+from recurra.apps.forecast.network import ForecastNetwork
 from recurra.apps.forecast.request import Request
 from recurra.apps.forecast.rows import DEV, TRAIN, Rows, kept_rows
-from recurra.apps.forecast.split import DEFAULT_SPLIT, Ends, record_seen, row_times, trained_rows
+from recurra.apps.forecast.split import DEFAULT_SPLIT, Ends, Seen, row_times
 from recurra.apps.formats import Series
-from recurra.apps.training.corpus import say_left_out
-from recurra.apps.training.earlier import Earlier
-from recurra.apps.training.preparation import warn_of_forgetting
-from recurra.apps.training.settings import Settings
+from recurra.apps.versions.continuing import warn_of_forgetting
+from recurra.apps.versions.earlier import Earlier
 
 log = logging.getLogger("recurra")
 
 
 def gather_rows(
-    layout: Layout, request: Request, settings: Settings, run: Earlier | None
-) -> tuple[Rows, dict[str, Any]]:
+    layout: Layout, request: Request, format: int, run: Earlier[ForecastNetwork] | None
+) -> tuple[Rows, Seen]:
     """The rows with their roles, and the record of those that the model will have seen."""
     values = layout.values_of(request.series)
-    rows, seen = _own_rows(layout, request, values, settings)
-    if run:
-        _extend(seen, run.model.config["seen"])
-        rows = _after_earlier(rows, run, values, settings)
-    return rows, seen
+    rows, seen = _own_rows(layout, request, values, format)
+    if run is None:
+        return rows, seen
+    return _after_earlier(rows, run, values, format), seen.extended(run.model.config.seen)
 
 
-def _own_rows(
-    layout: Layout, request: Request, values: np.ndarray, settings: Settings
-) -> tuple[Rows, dict[str, Any]]:
+def _own_rows(layout: Layout, request: Request, values: np.ndarray, format: int) -> tuple[Rows, Seen]:
     """If training has all of the `--dev` rows, the last of its own are held out instead."""
-    series, ends = request.series, request.ends
-    rows, seen = Rows.of(series, values, ends), record_seen(series, values, ends)
+    series = request.series
+    ends = request.ends
+    rows = Rows.of(series, values, ends)
+    seen = Seen.of(series, values, ends)
     if request.dev is None:
         return rows, seen
     rows = rows.cut(ends.train)
     count = len(request.dev.values)
     dev = Rows.of(request.dev, layout.values_of(request.dev), Ends(0, count, count))
-    if settings.format > 1:
+    if format > 1:
         dev = _leaving_out(dev, dev.places_in(rows) >= 0)
     if not dev.count(DEV):
         share = DEFAULT_SPLIT[1] / sum(DEFAULT_SPLIT[:2])
         held_out = Ends(round((1 - share) * ends.train), ends.train, ends.test)
         rows = dataclasses.replace(Rows.of(series, values, held_out), left_out=dev.left_out)
-        return rows, record_seen(series, values, held_out)
-    _extend(seen, record_seen(request.dev, dev.values, Ends(count, count, count)))
+        return rows, Seen.of(series, values, held_out)
+    seen = seen.extended(Seen.of(request.dev, request.dev.values, Ends(count, count, count)))
     return rows.then(dev, gap=0 if _follows(series, ends.train, request.dev) else layout.lookback), seen
 
 
@@ -62,12 +60,13 @@ def _leaving_out(rows: Rows, is_trained_on: np.ndarray) -> Rows:
     )
 
 
-def _after_earlier(rows: Rows, run: Earlier, values: np.ndarray, settings: Settings) -> Rows:
+def _after_earlier(rows: Rows, run: Earlier[ForecastNetwork], values: np.ndarray, format: int) -> Rows:
     """The rows that the `--from` model kept, and then the new ones. A row that both have counts once."""
-    layout, kept = run.model.layout, kept_rows(run.kept)
+    layout = run.model.config
+    kept = kept_rows(run.kept)
     if not kept:
         warn_of_forgetting()
-        trained = trained_rows(run.model.config["seen"], values) if settings.format > 1 else 0
+        trained = layout.seen.trained_rows(values) if format > 1 else 0
         return _leaving_out(rows, np.arange(len(rows.values)) < trained)
     if not len(rows.windows(layout, TRAIN)):
         raise UserError(
@@ -101,13 +100,9 @@ def _follows(series: Series, rows: int, dev: Series) -> bool:
 
 def plotted_times(request: Request, count: int) -> np.ndarray:
     """The data's own times for its rows, which come last. Rows from elsewhere have none that fit beside them."""
-    series, rows = request.series, request.ends.test
+    series = request.series
+    rows = request.ends.test
     if request.dev is not None or (count > rows and request.ends.test == request.ends.dev):
         return np.arange(count)
     times = row_times(series) if series.times is None else series.times.tz_localize(None).to_numpy()
     return np.concatenate([times[:1].repeat(count - rows), times[:rows]])
-
-
-def _extend(seen: dict[str, Any], more: dict[str, Any]) -> None:
-    if None not in (seen["until"], more["until"]) and seen["dated"] == more["dated"]:
-        seen["until"] = max(seen["until"], more["until"])

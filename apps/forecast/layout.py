@@ -2,22 +2,23 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from recurra.apps.errors import UserError
 from recurra.apps.forecast.seasons import describe_step, step_seconds
 from recurra.apps.formats import Series, Source, read_series, reported
-from recurra.apps.formats.header import fold
+from recurra.apps.formats.tables.header import fold
+from recurra.apps.modelling.config import Config
 
 MOST_STEPS = 5000  # of a horizon or a look-back
 LARGEST_VALUE = 1e30  # leaves room in the float32 that an export takes
 
 
 @dataclasses.dataclass(frozen=True)
-class Layout:
-    """It is kept in the model's config and in the export's metadata.
+class Layout(Config):
+    """The network's config and the export's metadata both start with it.
 
     Attributes:
         season: The steps in the cycle that seasonal naive repeats, or 1.
@@ -36,10 +37,6 @@ class Layout:
     mean: list[float]
     deviation: list[float]
 
-    @classmethod
-    def of(cls, config: Mapping[str, Any]) -> Self:
-        return cls(**{field.name: config[field.name] for field in dataclasses.fields(cls)})
-
     @property
     def steps(self) -> int:
         """The rows in a forecast. At horizon 0 there is one: the last row of the history."""
@@ -54,7 +51,7 @@ class Layout:
         """Which columns the model may read."""
         return np.array([self.horizon > 0 or name not in self.targets for name in self.columns])
 
-    def reading(self, usual: Mapping[str, Any]) -> dict[str, Any]:
+    def series_options(self, usual: Mapping[str, Any]) -> dict[str, Any]:
         """The `SeriesOptions` for a file that this model is to read. `usual` is how its training data was."""
         return {"usual": usual, "measured": self.columns, "only_measured": True}
 

@@ -52,26 +52,29 @@ def fit_linear(train: Windows, dev: Windows) -> LinearFit:
 def _fit(train: Windows, dev: Windows, is_joint: bool, uses_levels: bool) -> LinearFit:
     """Without `uses_levels`, each window is centred on its mean."""
     layout = train.layout
-    targets, steps, columns = layout.target_places, layout.steps, len(layout.columns)
+    targets = layout.target_places
+    steps = layout.steps
+    columns = len(layout.columns)
     length = recent_rows(layout) if is_joint else layout.lookback
 
     def rows(history: np.ndarray, future: np.ndarray) -> Rows:
         history = history[:, -length:]
         if not uses_levels:
             centre = history.mean(axis=1, keepdims=True)
-            history, future = history - centre, future - centre[..., targets]
+            history = history - centre
+            future = future - centre[..., targets]
         if is_joint:
             return history.reshape(len(history), -1), future.reshape(len(future), -1)
-        return history.swapaxes(1, 2)[:, targets].reshape(-1, length), future.swapaxes(1, 2).reshape(
-            -1, steps
-        )
+        own = history.swapaxes(1, 2)[:, targets]
+        return own.reshape(-1, length), future.swapaxes(1, 2).reshape(-1, steps)
 
     sequences = 1 if is_joint else len(targets)
     weights, error = ridge(
         training_rows(train, train.sample(MOST_TRAIN_SEQUENCES // sequences, fullest=True), rows),
         dev_rows(dev, dev.sample(MOST_DEV_SEQUENCES // len(targets)), rows),
     )
-    kernel, bias = weights[:-1], weights[-1]
+    kernel = weights[:-1]
+    bias = weights[-1]
     own = np.zeros((layout.lookback, steps))
     joint = np.zeros((recent_rows(layout), columns, steps, len(targets)))
     # Centring is linear, so it folds into the weights.
@@ -88,7 +91,8 @@ def _fit(train: Windows, dev: Windows, is_joint: bool, uses_levels: bool) -> Lin
 def training_rows(windows: Windows, origins: np.ndarray, rows: Callable[..., Rows]) -> Iterable[Rows]:
     """Least squares needs every output, so a gap in a future is filled as one in a history is."""
     for chunk in windows.chunks(origins):
-        history, future = filled(windows.history(chunk)), windows.future(chunk)
+        history = filled(windows.history(chunk))
+        future = windows.future(chunk)
         last = history[:, -1:, windows.layout.target_places]
         yield rows(history, filled(np.concatenate([last, future], axis=1))[:, 1:])
 
@@ -107,7 +111,8 @@ def ridge(train: Iterable[Rows], dev: Rows) -> tuple[np.ndarray, float]:
         moments.add([x], y)
 
     def error(weights: np.ndarray) -> float:
+        weights = weights.astype("float32")
         return float(np.nanmean(np.square(dev_x @ weights[:-1] + weights[-1] - dev_y, dtype=float)))
 
-    fits = (moments.solve(penalty).astype("float32") for penalty in PENALTIES)
-    return min(((weights, error(weights)) for weights in fits), key=lambda fit: fit[1])
+    best = moments.search(PENALTIES, error)
+    return best.weights.astype("float32"), best.error

@@ -1,113 +1,78 @@
-"""The recurrent network: a history in segments, and the whole horizon at once."""
+"""A forecaster's weights, from a standardised history to a standardised forecast."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import keras
-import numpy as np
 import tensorflow as tf
 
-from recurra.apps.forecast.layout import Layout
-from recurra.apps.modelling.parts import Dropout, Linear
-from recurra.apps.modelling.sequences import call_recurrent, layer_class
+from recurra.apps.forecast.config import ForecastConfig
+from recurra.apps.forecast.linear import LinearFit, recent_rows
+from recurra.apps.forecast.recurrent import Estimates, Network
+from recurra.apps.modelling.network import StoredNetwork
 from recurra.layers.typing import Tensor
 
-HEADS = 4
-LEAST_SPREAD = 0.2  # of `move`
+LEAST_SIDE = 0.1  # of the recurrent part's own interval, on each side of the forecast
+MEMBERS = ("linear", "median", "mean")  # of the blend
 
 
-class Estimates(NamedTuple):
-    """Each is [batch, steps, targets], standardised. `low` and `high` are the 10% and 90% quantiles."""
+class Forecast(NamedTuple):
+    """Each is [batch, steps, targets]."""
 
-    median: Tensor
-    mean: Tensor
-    low: Tensor
-    high: Tensor
+    forecast: Tensor
+    lower: Tensor
+    upper: Tensor
 
 
-class Network(keras.layers.Layer):
-    """One sequence of all columns if `together`. If not, one for each target, beside the other inputs.
+@keras.saving.register_keras_serializable("recurra", "ForecastModel")
+class ForecastNetwork(StoredNetwork):
+    """The forecast is a `blend` of linear autoregression and the recurrent part's median and mean.
 
-    A target that drifts is read relative to its last value, in units of `move`, so that it may go far from
-    where it was in training. Its interval then grows with its window's deviation.
+    The interval is the recurrent part's, made wider or narrower for each target by `stretch`.
     """
 
-    def __init__(self, config: dict[str, Any], **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        layout, units = Layout.of(config), config["units"]
-        self.steps, self.segment, self.drifts = layout.steps, config["segment"], layout.drifts
-        self.move = config["move"]
-        self.targets = np.array(layout.target_places)
-        self.others = np.setdiff1d(np.arange(len(layout.columns)), self.targets)
-        self.reads_targets = layout.horizon > 0
-        self.groups = 1 if config["together"] else len(self.targets)
-        self.width = len(self.targets) // self.groups  # targets in a sequence
-        self.segments = -(-layout.lookback // self.segment)
+    config_class = ForecastConfig
+    config: ForecastConfig
 
-        channels = self.width * self.reads_targets + len(self.others)
-        self.embed = Linear(self.segment * channels, units, name="embed")
-        self.identity = self.add_weight((self.groups, 1, units), "zeros", name="identity")
-        self.stack = [
-            layer_class(config["cell"])(units, return_sequences=depth + 1 < config["layers"])
-            for depth in range(config["layers"])
-        ]
-        for layer in self.stack:
-            layer.build((None, self.segments, units))
-        self.dropout = Dropout(config["dropout"])
-        self.head = Linear(2 * units, HEADS * self.width * self.steps, name="head")
-        self.head.kernel.assign(tf.zeros(self.head.kernel.shape))
-        self.built = True
+    def __init__(self, config: ForecastConfig) -> None:
+        super().__init__(config)
+        steps = config.steps
+        targets = len(config.targets)
+        self.recurrent = Network(config)
 
-    def call(self, history: Tensor, training: bool = False, unrolled: bool = False) -> Estimates:
-        """`history` is [batch, lookback, columns], standardised and with no gaps."""
-        features, anchor, spread = self.encode(history, training, unrolled)
-        outputs = self.head(self.dropout(features, training=training))
-        median, skew, below, above = (
-            tf.transpose(tf.reshape(part, [-1, len(self.targets), self.steps]), (0, 2, 1))
-            for part in tf.split(outputs, HEADS, axis=1)
+        def fitted(name: str, *shape: int) -> keras.Variable:
+            return self.add_weight(shape, "zeros", trainable=False, name=name)
+
+        self.own = fitted("own", config.lookback, steps)
+        self.joint = fitted("joint", recent_rows(config) * len(config.columns), steps * targets)
+        self.bias = fitted("bias", steps, targets)
+        self.blend = fitted("blend", len(MEMBERS))
+        self.stretch = fitted("stretch", targets)
+        self.floor = fitted("floor", targets)  # in the user's units, for the decoder
+
+    def set_linear(self, fit: LinearFit) -> None:
+        self.own.assign(fit.own)
+        self.joint.assign(fit.joint)
+        self.bias.assign(fit.bias)
+
+    def call(self, history: Tensor, unrolled: bool = False) -> Forecast:
+        """`history` is [batch, lookback, columns], with no gaps."""
+        forecast, below, above = self.blended(
+            self.linear(history), self.recurrent(history, unrolled=unrolled)
         )
-        median = anchor + self.move * median
-        return Estimates(
-            median,
-            median + self.move * skew,
-            median - spread * tf.nn.softplus(below),
-            median + spread * tf.nn.softplus(above),
-        )
+        return Forecast(forecast, forecast - self.stretch * below, forecast + self.stretch * above)
 
-    def encode(
-        self, history: Tensor, training: bool = False, unrolled: bool = False
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """Features [batch * groups, 2 * units], and the outputs' anchor and spread [batch, 1, targets]."""
-        own = tf.gather(history, self.targets, axis=2)
-        anchor, spread = own[:, -1:], tf.ones_like(own[:, -1:])
-        if self.drifts:
-            spread = tf.sqrt(tf.nn.moments(own, [1], keepdims=True)[1]) + LEAST_SPREAD * self.move
-            own = (own - anchor) / self.move
-        parts = [self._in_segments(own, self.groups)] if self.reads_targets else []
-        if len(self.others):
-            others = self._in_segments(tf.gather(history, self.others, axis=2), 1)
-            parts.append(tf.tile(others, [1, self.groups, 1, 1]))
-        embedded = tf.nn.relu(self.embed(tf.concat(parts, axis=3)) + self.identity)
-        outputs = embedded = tf.reshape(embedded, [-1, self.segments, embedded.shape[-1]])
-        for layer in self.stack:
-            outputs = (
-                _unrolled(layer, outputs) if unrolled else call_recurrent(layer, outputs, training=training)
-            )
-        return tf.concat([outputs, embedded[:, -1]], axis=1), anchor, spread
+    def linear(self, history: Tensor) -> Tensor:
+        config = self.config
+        own = tf.transpose(tf.gather(history, config.target_places, axis=2), (0, 2, 1))
+        own = tf.matmul(tf.reshape(own, [-1, config.lookback]), self.own)
+        own = tf.transpose(tf.reshape(own, [-1, len(config.targets), config.steps]), (0, 2, 1))
+        recent = tf.reshape(history[:, -recent_rows(config) :], [-1, self.joint.shape[0]])
+        return own + tf.reshape(tf.matmul(recent, self.joint), [-1, *self.bias.shape]) + self.bias
 
-    def _in_segments(self, values: Tensor, groups: int) -> Tensor:
-        """[batch, lookback, channels] to [batch, groups, segments, segment * channels / groups]"""
-        _, lookback, channels = values.shape
-        if spare := self.segments * self.segment - lookback:
-            values = tf.pad(values, [(0, 0), (spare, 0), (0, 0)])
-        if groups > 1:
-            values = tf.transpose(values, (0, 2, 1))
-        return tf.reshape(values, [-1, groups, self.segments, self.segment * channels // groups])
-
-
-def _unrolled(layer: Any, inputs: Tensor) -> Tensor:
-    """There are few segments, and LiteRT takes no loop."""
-    state, outputs = layer.cell.get_initial_state(tf.shape(inputs)[0]), []
-    for segment in tf.unstack(inputs, axis=1):
-        output, state = layer.cell.call(segment, keras.tree.flatten(state))
-        outputs.append(output)
-    return tf.stack(outputs, axis=1) if layer.return_sequences else output
+    def blended(self, linear: Tensor, estimates: Estimates) -> tuple[Tensor, Tensor, Tensor]:
+        """The forecast, and the interval's reach below and above it before `stretch`."""
+        forecast = self.blend[0] * linear + self.blend[1] * estimates.median + self.blend[2] * estimates.mean
+        least = LEAST_SIDE * (estimates.high - estimates.low)
+        below = tf.maximum(forecast - estimates.low, least)
+        above = tf.maximum(estimates.high - forecast, least)
+        return forecast, below, above

@@ -37,7 +37,8 @@ class _Average:
     """Of each column, over about the last `MEMORY_ROWS` values that it had."""
 
     def __init__(self, columns: int) -> None:
-        self.value, self.count = np.zeros(columns), np.zeros(columns)
+        self.value = np.zeros(columns)
+        self.count = np.zeros(columns)
 
     def add(self, row: np.ndarray) -> None:
         self.count += ~np.isnan(row)
@@ -62,9 +63,11 @@ class OnlineForecaster:
         name = find_cell(settings.cell or "")
         if name in STOCK_CELLS:
             raise UserError(f"Online learning needs one of Recurra's own cells. Got {name}.")
-        self.targets, self.horizon, self.steps = list(targets), horizon, max(horizon, 1)
+        self.targets = list(targets)
+        self.horizon = horizon
+        self.steps = max(horizon, 1)
         self.visible = np.array([horizon > 0 or place not in targets for place in range(columns)])
-        keras.utils.set_random_seed(settings.seed)
+        keras.utils.set_random_seed(settings.seed)  # only the command line runs this
         cell = layer_class(name)(settings.units, dtype="float32").cell
         cell.build((1, 3 * int(self.visible.sum())))
         state = sum(int(np.prod(shape)) for shape in cell.state_shapes(1))
@@ -88,7 +91,8 @@ class OnlineForecaster:
             self._learn()
         self._take(np.asarray(row, float))
         inputs = np.stack([waiting.inputs for waiting in self.waiting])[None]
-        output, newest = self.learner.predict(inputs)[0, -1], self.waiting[-1]
+        output = self.learner.predict(inputs)[0, -1]
+        newest = self.waiting[-1]
         if not np.isfinite(output).all():
             raise UserError("The forecast became NaN or infinite. Try a lower --learning-rate.")
         self._learn()

@@ -9,8 +9,9 @@ import numpy as np
 from recurra.apps.errors import UserError
 from recurra.apps.forecast.backtest import Backtest
 from recurra.apps.forecast.baselines import fitted_methods
+from recurra.apps.forecast.config import Metadata
 from recurra.apps.forecast.layout import Layout, read
-from recurra.apps.forecast.split import Split, split_ends, unseen_rows
+from recurra.apps.forecast.split import Split, split_ends
 from recurra.apps.forecast.windows import Windows
 from recurra.apps.formats import Source
 from recurra.apps.predictor import Predictor
@@ -27,8 +28,12 @@ class Forecaster(Predictor):
     app = "forecast"
 
     @cached_property
+    def metadata(self) -> Metadata:
+        return Metadata.from_dict(self.export.metadata)
+
+    @cached_property
     def layout(self) -> Layout:
-        return Layout.of(self.export.metadata)
+        return Layout.from_dict(self.export.metadata)
 
     def predict(self, data: Source, **reading: Any) -> pd.DataFrame:
         """The rows that follow `data`: their times, and each target with `_lower` and `_upper`.
@@ -37,12 +42,14 @@ class Forecaster(Predictor):
         """
         import pandas as pd
 
-        layout, series = self.layout, read(data, **self._reading(reading))
+        layout = self.layout
+        series = read(data, **self._reading(reading))
         values = layout.values_of(series, need_targets=False)
         windows = Windows(values, layout, 0, len(values))
         if layout.horizon:
             self._check_history(values)
-            origins, times = np.array([len(values)]), series.next_times(layout.horizon)
+            origins = np.array([len(values)])
+            times = series.next_times(layout.horizon)
         else:
             origins = np.flatnonzero(~np.isnan(values).all(axis=1))
             times = series.times_at(origins)
@@ -59,10 +66,11 @@ class Forecaster(Predictor):
 
     def evaluate(self, data: Source, split: Split | None = None, **reading: Any) -> dict[str, Any]:
         """A rolling backtest on the rows that training did not see, or on the TEST part of `split`."""
-        layout, series = self.layout, read(data, **self._reading(reading))
+        layout = self.layout
+        series = read(data, **self._reading(reading))
         values = layout.values_of(series)
         if split is None:
-            first, stop = unseen_rows(self.export.metadata["seen"], series, values)
+            first, stop = self.metadata.seen.unseen_rows(series, values)
             if first >= stop:
                 raise UserError(
                     "No row is later than those that the model was trained on. Give newer rows, "
@@ -79,7 +87,7 @@ class Forecaster(Predictor):
         return Backtest(self.export, windows, windows.origins, fitted_methods(windows, first)).figures()
 
     def _reading(self, given: dict[str, Any]) -> dict[str, Any]:
-        return self.layout.reading(self.export.metadata["reading"]) | given
+        return self.layout.series_options(self.metadata.reading) | given
 
     def _check_history(self, values: np.ndarray) -> None:
         layout = self.layout

@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,49 +9,58 @@ import numpy as np
 from recurra.apps.errors import UserError
 from recurra.apps.forecast import seasons
 from recurra.apps.forecast.calibration import floors
+from recurra.apps.forecast.config import ForecastConfig
 from recurra.apps.forecast.gathering import gather_rows, plotted_times
 from recurra.apps.forecast.layout import Layout, choose_columns, find_column
 from recurra.apps.forecast.linear import LinearFit, fit_linear
-from recurra.apps.forecast.model import ForecastModel
-from recurra.apps.forecast.request import Request, check_recipe
+from recurra.apps.forecast.network import ForecastNetwork
+from recurra.apps.forecast.options import Options, check_recipe
+from recurra.apps.forecast.request import Request, read_request
 from recurra.apps.forecast.rows import DEV, TEST, TRAIN, Rows
 from recurra.apps.forecast.task import ForecastTask
 from recurra.apps.forecast.windows import Windows, filled
 from recurra.apps.formats import Series
-from recurra.apps.training.preparation import continued, earlier_run, model_shape
-from recurra.apps.training.settings import Settings
+from recurra.apps.versions.continuing import continued, earlier_run, model_shape
 
 LEAST_WINDOWS = {"training": 8, "dev": 2}
 MOST_MEASURED_SEQUENCES = 2000
+LEAST_MOVE = 1e-3
+UNITS = 128
+SHORT_SERIES_UNITS = 64
+SHORT_SERIES_WINDOWS = 2000
+RESERVOIR_UNITS = 256
+DROPOUT = 0.4
+ESTIMATE_DROPOUT = 0.1  # at horizon 0
 log = logging.getLogger("recurra")
 
 
-def prepare(
-    settings: Settings, read: Callable[[dict[str, Any]], Request], lookback: int | None
-) -> ForecastTask:
-    """`read` takes the `SeriesOptions` that the `--from` model adds."""
-    run = earlier_run(settings, ForecastModel, lookback=lookback)
-    earlier = run and run.model
-    if earlier:
-        check_recipe(settings, earlier.config["cell"])
-    request = read(earlier.layout.reading(earlier.config["reading"]) if earlier else {})
-    layout = _same_layout(earlier.layout, request) if earlier else _new_layout(request)
-    rows, seen = gather_rows(layout, request, settings, run)
+def prepare(options: Options, format: int, request: Request | None = None) -> ForecastTask:
+    """`request` is the data, if it has been read already."""
+    run = earlier_run(options, ForecastNetwork, lookback=options.lookback)
+    before = run.model.config if run else None
+    if before:
+        check_recipe(options, before.cell)
+    request = request or read_request(options, before.series_options(before.reading) if before else None)
+    layout = _same_layout(before, options, request) if before else _new_layout(options, request)
+    rows, seen = gather_rows(layout, request, format, run)
 
     standardised = dataclasses.replace(rows, values=layout.standardised(rows.values))
-    train, dev = standardised.windows(layout, TRAIN), standardised.windows(layout, DEV)
+    train = standardised.windows(layout, TRAIN)
+    dev = standardised.windows(layout, DEV)
     _say_choices(layout, request.series, rows)
     _check_enough("training", train, rows.count(TRAIN))
     _check_enough("dev", dev, rows.count(DEV))
     linear = fit_linear(train, dev)
-    about_data = {"seen": seen, "reading": request.series.reading if settings.format > 1 else request.told}
-    if earlier:
-        model = continued(earlier, settings, **about_data)
+    # Format 1 remembered only what the user said about the times.
+    reading = request.series.reading if format > 1 else {"time": options.time, "day_first": options.day_first}
+    if run:
+        network = continued(run.model, options, seen=seen, reading=reading)
     else:
-        model = ForecastModel(vars(layout) | _shape(settings, linear, train) | about_data)
-    model.set_linear(linear)
-    model.floor.assign(floors(rows.values[np.isin(rows.roles, (TRAIN, DEV))][:, layout.target_places]))
-    return ForecastTask(model, train, dev, rows, plotted_times(request, len(rows.values)))
+        shape = _shape(options, linear, train)
+        network = ForecastNetwork(ForecastConfig(**layout.to_dict(), **shape, seen=seen, reading=reading))
+    network.set_linear(linear)
+    network.floor.assign(floors(rows.values[np.isin(rows.roles, (TRAIN, DEV))][:, layout.target_places]))
+    return ForecastTask(network, train, dev, rows, plotted_times(request, len(rows.values)))
 
 
 def _say_choices(layout: Layout, series: Series, rows: Rows) -> None:
@@ -70,8 +78,9 @@ def _say_choices(layout: Layout, series: Series, rows: Rows) -> None:
     log.info(f"Split, in time order: {train:,} training, {dev:,} dev and {test:,} test rows.")
 
 
-def _new_layout(request: Request) -> Layout:
-    series, horizon = request.series, request.horizon
+def _new_layout(options: Options, request: Request) -> Layout:
+    series = request.series
+    horizon = options.horizon
     assert horizon is not None
     columns, targets = choose_columns(series.names, request.targets, request.inputs, horizon)
     train = series.values[: request.ends.train, [series.names.index(name) for name in columns]]
@@ -88,7 +97,7 @@ def _new_layout(request: Request) -> Layout:
     return Layout(
         columns,
         targets,
-        request.lookback or seasons.default_lookback(horizon, cycles, len(train)),
+        options.lookback or seasons.default_lookback(horizon, cycles, len(train)),
         horizon,
         season,
         horizon > 0 and seasons.drifts(own),
@@ -98,11 +107,11 @@ def _new_layout(request: Request) -> Layout:
     )
 
 
-def _same_layout(layout: Layout, request: Request) -> Layout:
+def _same_layout(layout: Layout, options: Options, request: Request) -> Layout:
     targets = {layout.columns[find_column(layout.columns, name, "--target")] for name in request.targets}
     inputs = {layout.columns[find_column(layout.columns, name, "--input")] for name in request.inputs}
     for option, changed, kept in (
-        ("--horizon", request.horizon not in (None, layout.horizon), layout.horizon),
+        ("--horizon", options.horizon not in (None, layout.horizon), layout.horizon),
         ("--target", targets and targets != set(layout.targets), layout.targets),
         ("--input", inputs and inputs | set(layout.targets) != set(layout.columns), layout.columns),
     ):
@@ -120,14 +129,14 @@ def _check_enough(part: str, windows: Windows, rows: int) -> None:
         )
 
 
-def _shape(settings: Settings, linear: LinearFit, train: Windows) -> dict[str, Any]:
+def _shape(options: Options, linear: LinearFit, train: Windows) -> dict[str, Any]:
     """The network reads the targets together only where that helped linear autoregression."""
-    layout, settings = train.layout, settings.with_defaults(cell="gru")
-    shape = model_shape(
-        settings, units=128 if len(train) > 2000 else 64, layers=1, dropout=0.4 if layout.horizon else 0.1
-    )
-    if shape["cell"] == "esn" and settings.units is None:
-        shape["units"] = 256
+    layout = train.layout
+    units = UNITS if len(train) > SHORT_SERIES_WINDOWS else SHORT_SERIES_UNITS
+    dropout = DROPOUT if layout.horizon else ESTIMATE_DROPOUT
+    shape = model_shape(options, cell="gru", units=units, layers=1, dropout=dropout)
+    if shape["cell"] == "esn" and options.units is None:
+        shape["units"] = RESERVOIR_UNITS
     segment = seasons.segment_length(layout.lookback, layout.season)
     move = _usual_move(train) if layout.drifts else 1.0
     return shape | {"segment": segment, "together": linear.is_joint, "move": move}
@@ -136,9 +145,6 @@ def _shape(settings: Settings, linear: LinearFit, train: Windows) -> dict[str, A
 def _usual_move(train: Windows) -> float:
     """The targets' deviation within a window."""
     origins = train.sample(MOST_MEASURED_SEQUENCES // len(train.layout.columns))
-    rows = filled(
-        np.concatenate(
-            [train.history(origins)[..., train.layout.target_places], train.future(origins)], axis=1
-        )
-    )
-    return max(float(rows.var(axis=1).mean()) ** 0.5, 1e-3)
+    history = train.history(origins)[..., train.layout.target_places]
+    rows = filled(np.concatenate([history, train.future(origins)], axis=1))
+    return max(float(rows.var(axis=1).mean()) ** 0.5, LEAST_MOVE)

@@ -5,7 +5,7 @@ import logging
 import numpy as np
 
 from recurra.apps.forecast.backtest import Backtest
-from recurra.apps.training.charts import LineChart, Table
+from recurra.apps.reports.sections import LineChart, Table
 
 MOST_PLOTTED_TARGETS = 8
 PLOTTED_ROWS = 240
@@ -13,10 +13,9 @@ PLOTTED_ROWS = 240
 
 def report_sections(part: str, backtest: Backtest, times: np.ndarray) -> list[Table | LineChart]:
     logging.getLogger("recurra").info(f"{part} rows: {backtest.verdict()}")
-    methods = Table.of(f"{part} rows: the model and its baselines", "method", backtest.by_method())
     note = f"{backtest.verdict()} MAE and RMSE are in the data's units, and MSE is on standardised data."
     return [
-        Table(methods.title, methods.columns, methods.rows, note),
+        Table.of(f"{part} rows: the model and its baselines", "method", backtest.by_method(), note),
         Table.of(f"{part} rows: targets", "target", backtest.by_target()),
         *_forecast_plots(backtest, times),
         *([_error_by_step(backtest)] if backtest.windows.layout.steps > 1 else []),
@@ -25,7 +24,8 @@ def report_sections(part: str, backtest: Backtest, times: np.ndarray) -> list[Ta
 
 def _forecast_plots(backtest: Backtest, times: np.ndarray) -> list[LineChart]:
     """The last rows, covered by forecasts laid end to end."""
-    windows, last = backtest.windows, backtest.origins[-1]
+    windows = backtest.windows
+    last = backtest.origins[-1]
     layout = windows.layout
     origins = last - layout.steps * np.arange(max(PLOTTED_ROWS // layout.steps, 1))[::-1]
     origins = origins[origins >= backtest.origins[0]]

@@ -6,10 +6,13 @@ import numpy as np
 import tensorflow as tf
 
 from recurra.apps.forecast.linear import MOST_DEV_SEQUENCES, Rows, dev_rows, ridge, training_rows
-from recurra.apps.forecast.network import Network
+from recurra.apps.forecast.recurrent import Network
 from recurra.apps.forecast.windows import Windows
 
 MOST_SEQUENCES = 20_000
+# Added to each error, so that its logarithm is finite: a share of the usual one, and a constant.
+LEAST_ERROR_SHARE = 0.1
+LEAST_ERROR = 1e-6
 
 
 def fit_readout(network: Network, train: Windows, dev: Windows) -> None:
@@ -32,7 +35,9 @@ def fit_readout(network: Network, train: Windows, dev: Windows) -> None:
 
     def sizes(history: np.ndarray, future: np.ndarray) -> Rows:
         features, moves, spread = encoded(history, future)
-        size = (np.abs(features @ centre[:-1] + centre[-1] - moves) + 0.1 * error**0.5 + 1e-6) / spread
+        size = (
+            np.abs(features @ centre[:-1] + centre[-1] - moves) + LEAST_ERROR_SHARE * error**0.5 + LEAST_ERROR
+        ) / spread
         return features, size + np.log(-np.expm1(-size))  # what softplus turns into `size`
 
     side, _ = fit(sizes)

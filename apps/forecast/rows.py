@@ -7,12 +7,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from recurra.apps.files import explaining_damaged_data
 from recurra.apps.forecast.layout import Layout
 from recurra.apps.forecast.split import Ends, row_times
 from recurra.apps.forecast.windows import Windows
-from recurra.apps.format_version import FORMAT_VERSION
+from recurra.apps.format_version import FORMAT_VERSION, check_format
 from recurra.apps.formats import Series
-from recurra.apps.training.files import check_format, explaining_damaged_data
 
 TRAIN, DEV, TEST, HISTORY, GAP = range(5)  # a HISTORY row is read, and never forecast
 ROWS_FILE = "rows.npz"
@@ -67,7 +67,8 @@ class Rows:
             own = self.cut(stop, start)
             is_dated = not np.isnan([*own.times[:1], *stretch.times[:1]]).any()
             found = pd.Index(stretch.times).get_indexer(own.times) if is_dated else _aligned(own, stretch)
-            ours, theirs = own.values[found >= 0], stretch.values[found[found >= 0]]
+            ours = own.values[found >= 0]
+            theirs = stretch.values[found[found >= 0]]
             # Two series that rest at zero agree there, so only the other values count.
             is_telling = ~np.isnan(ours + theirs) & ((ours != 0) | (theirs != 0))
             if np.isclose(ours, theirs)[is_telling].sum() > LEAST_SHARE_EQUAL * is_telling.sum():

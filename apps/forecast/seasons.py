@@ -7,7 +7,8 @@ import numpy as np
 from recurra.apps.formats import Series
 
 DAY = 86_400
-WEEK, YEAR = 7 * DAY, 365.25 * DAY
+WEEK = 7 * DAY
+YEAR = 365.25 * DAY
 LONGEST_CYCLE = 1500
 LEAST_CALENDAR_RISE = 0.05
 LEAST_PEAK = 0.3
@@ -43,7 +44,8 @@ def find_cycles(series: Series, train: np.ndarray) -> tuple[int, list[int]]:
 
     The calendar's day, week and year are tried first, and then the autocorrelation's first high peak.
     """
-    seconds, correlation = step_seconds(series), _autocorrelation(train)
+    seconds = step_seconds(series)
+    correlation = _autocorrelation(train)
     lengths = [round(period / seconds) for period in (DAY, WEEK, YEAR)] if seconds else []
     lengths = [n for n in ([5] if _skips_weekends(series) else lengths) if 1 < n < len(correlation)]
     # A week is held against half a week of whole days, so that a daily cycle does not pass for a weekly one.
@@ -58,7 +60,8 @@ def find_cycles(series: Series, train: np.ndarray) -> tuple[int, list[int]]:
 
 def _autocorrelation(train: np.ndarray) -> np.ndarray:
     """Of all columns together, with any straight trend taken out."""
-    rows, power = np.arange(len(train)), np.zeros(len(train) + 1)
+    rows = np.arange(len(train))
+    power = np.zeros(len(train) + 1)
     for column in train.T:
         known = ~np.isnan(column)
         if known.sum() > 2:

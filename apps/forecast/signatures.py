@@ -1,48 +1,56 @@
-"""An export's signatures: a whole history, one row at a time, and the linear baseline."""
-
-from collections.abc import Callable
+"""Joins a forecaster's featuriser, network and decoder: for a whole history, a row at a time, and the baseline."""
 
 import numpy as np
 import tensorflow as tf
 
-from recurra.apps.forecast.model import ForecastModel, is_finite
-from recurra.apps.modelling.bounded import in_groups
+from recurra.apps.forecast.decoder import answers, in_units
+from recurra.apps.forecast.featuriser import is_finite, prepared
+from recurra.apps.forecast.network import ForecastNetwork
+from recurra.apps.modelling.bounded import Outputs, in_groups
+from recurra.apps.serving.endpoints import endpoint_like
 from recurra.apps.serving.export import Endpoint
 from recurra.layers.typing import Tensor
 
 STATES_A_BYTE = 512  # this many take about the memory that a byte of text does
 
 
-def endpoints(model: ForecastModel) -> dict[str, Endpoint]:
-    layout = model.layout
-    lookback, columns, units = layout.lookback, len(layout.columns), model.config["units"]
+class Signatures:
+    def __init__(self, network: ForecastNetwork) -> None:
+        self.network = network
+        self.config = network.config
 
-    def forecast(history: Tensor) -> dict[str, Tensor]:
-        network = model.network
-        sizes = tf.fill(tf.shape(history)[:1], network.groups * network.segments * units // STATES_A_BYTE)
-        return in_groups(lambda group: (model.call(group, unrolled=True), {}), history, sizes)[0]
+    def forecast(self, history: Tensor) -> Outputs:
+        recurrent = self.network.recurrent
+        states = recurrent.groups * recurrent.segments * self.config.units
+        sizes = tf.fill(tf.shape(history)[:1], states // STATES_A_BYTE)
+        by_history, _ = in_groups(lambda group: (self._answer(group), {}), history, sizes)
+        return by_history
 
-    def linear(history: Tensor) -> dict[str, Tensor]:
-        return {"forecast": model.in_units(model.linear(model.prepared(history)))}
+    def linear(self, history: Tensor) -> Outputs:
+        return {"forecast": in_units(self.config, self.network.linear(prepared(self.config, history)))}
 
-    def step(row: Tensor, state: Tensor) -> dict[str, Tensor]:
+    def step(self, row: Tensor, state: Tensor) -> Outputs:
         """The state is the last rows, each followed by a 1 for every value that it has. Zeros are a gap."""
+        width = 2 * len(self.config.columns)
         known = is_finite(row)
         newest = tf.concat([tf.where(known, row, 0.0), tf.cast(known, tf.float32)], axis=1)
-        state = tf.concat([state[:, 2 * columns :], newest], axis=1)
-        history, flags = tf.split(tf.reshape(state, [-1, lookback, 2 * columns]), 2, axis=2)
-        return model.call(history, flags > 0.5, unrolled=True) | {"state": state}
+        state = tf.concat([state[:, width:], newest], axis=1)
+        history, flags = tf.split(tf.reshape(state, [-1, self.config.lookback, width]), 2, axis=2)
+        return self._answer(history, flags > 0.5) | {"state": state}
 
-    # Warm-up requests are saved with the export, so they hold none of the user's rows.
-    wave = np.sin(np.arange(lookback))[None, :, None] * layout.deviation + layout.mean
-    state = np.concatenate([wave, np.ones_like(wave)], axis=2).reshape(1, -1)
-    return {
-        "serving_default": _endpoint(forecast, history=wave),
-        "linear": _endpoint(linear, history=wave),
-        "step": _endpoint(step, row=wave[:, 0], state=state),
-    }
+    def _answer(self, history: Tensor, known: Tensor | None = None) -> Outputs:
+        forecast = self.network.call(prepared(self.config, history, known), unrolled=True)
+        return answers(self.config, forecast, self.network.floor)
 
-
-def _endpoint(function: Callable[..., dict[str, Tensor]], **example: np.ndarray) -> Endpoint:
-    specs = {name: tf.TensorSpec((None, *values.shape[1:])) for name, values in example.items()}
-    return Endpoint(function, specs, {name: values.astype("float32") for name, values in example.items()})
+    def endpoints(self) -> dict[str, Endpoint]:
+        # Warm-up requests are saved with the export, so they hold none of the user's rows.
+        wave = (
+            np.sin(np.arange(self.config.lookback))[None, :, None] * self.config.deviation + self.config.mean
+        )
+        wave = wave.astype("float32")
+        state = np.concatenate([wave, np.ones_like(wave)], axis=2).reshape(1, -1)
+        return {
+            "serving_default": endpoint_like(self.forecast, history=wave),
+            "linear": endpoint_like(self.linear, history=wave),
+            "step": endpoint_like(self.step, row=wave[:, 0], state=state),
+        }

@@ -1,15 +1,17 @@
 """Splits by time, and the record of which rows a model has seen."""
 
+import dataclasses
 import hashlib
 import math
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from recurra.apps.errors import UserError
 from recurra.apps.formats import Series
+from recurra.apps.modelling.config import Config
 
 Split = str | Sequence[float]
 DEFAULT_SPLIT = (0.7, 0.1, 0.2)
@@ -56,27 +58,41 @@ def row_times(series: Series) -> np.ndarray:
     return series.times.as_unit("us").to_numpy("datetime64[us]").astype(np.int64) / 1e6
 
 
-def record_seen(series: Series, values: np.ndarray, ends: Ends) -> dict[str, Any]:
-    """Lets `unseen_rows` tell these rows again, and holds none of their values."""
-    until = float(row_times(series)[ends.dev - 1]) if series.time_name else None
-    record = {"ends": list(ends), "rows": len(values), "digest": _digest(values[: ends.dev])}
-    return record | {"until": until, "dated": series.times is not None}
+@dataclasses.dataclass(frozen=True)
+class Seen(Config):
+    """Tells a model's rows again, and holds none of their values."""
 
+    ends: list[int]  # of the parts of its file
+    rows: int
+    digest: str  # of the training and dev rows
+    until: float | None  # the last time seen, in any file
+    dated: bool
 
-def unseen_rows(seen: Mapping[str, Any], series: Series, values: np.ndarray) -> tuple[int, int]:
-    """The test part of the file that trained the model. Of any other, the rows later than those it saw."""
-    ends = Ends(*seen["ends"])
-    same_start = _digest(values[: ends.dev]) == seen["digest"]
-    first = ends.dev if same_start else 0
-    if series.time_name and seen["until"] is not None and seen["dated"] == (series.times is not None):
-        first = max(first, int(np.searchsorted(row_times(series), seen["until"], "right")))
-    return first, ends.test if same_start and len(values) == seen["rows"] else len(values)
+    @classmethod
+    def of(cls, series: Series, values: np.ndarray, ends: Ends) -> Self:
+        until = float(row_times(series)[ends.dev - 1]) if series.time_name else None
+        return cls(list(ends), len(values), _digest(values[: ends.dev]), until, series.times is not None)
 
+    def extended(self, more: Seen) -> Self:
+        if self.until is None or more.until is None or self.dated != more.dated:
+            return self
+        return dataclasses.replace(self, until=max(self.until, more.until))
 
-def trained_rows(seen: Mapping[str, Any], values: np.ndarray) -> int:
-    """How many of the first rows a model was trained on, if they are those of its own file."""
-    ends = Ends(*seen["ends"])
-    return ends.train if _digest(values[: ends.dev]) == seen["digest"] else 0
+    def unseen_rows(self, series: Series, values: np.ndarray) -> tuple[int, int]:
+        """The test part of the file that trained the model. Of any other, the rows later than those it saw."""
+        ends = Ends(*self.ends)
+        same_start = self._starts(values)
+        first = ends.dev if same_start else 0
+        if series.time_name and self.until is not None and self.dated == (series.times is not None):
+            first = max(first, int(np.searchsorted(row_times(series), self.until, "right")))
+        return first, ends.test if same_start and len(values) == self.rows else len(values)
+
+    def trained_rows(self, values: np.ndarray) -> int:
+        """How many of the first rows the model was trained on, if they are those of its own file."""
+        return Ends(*self.ends).train if self._starts(values) else 0
+
+    def _starts(self, values: np.ndarray) -> bool:
+        return _digest(values[: Ends(*self.ends).dev]) == self.digest
 
 
 def _digest(values: np.ndarray) -> str:

@@ -31,8 +31,11 @@ class Windows:
         whole: bool = False,
         scored: np.ndarray | None = None,
     ) -> None:
-        self.layout, self.values = layout, values[:stop].astype("float32")
-        lookback, steps, now = layout.lookback, layout.steps, int(layout.horizon == 0)
+        self.layout = layout
+        self.values = values[:stop].astype("float32")
+        lookback = layout.lookback
+        steps = layout.steps
+        now = int(layout.horizon == 0)
         readable = np.where(layout.visible, self.values, np.float32("nan"))
         self._histories = _views(readable, lookback, before=lookback - now, after=now)
         is_scored = np.ones(len(self.values), bool) if scored is None else scored[:stop]
@@ -47,7 +50,8 @@ class Windows:
         kept = has_reading[origins + now - 1] & (truths > 0) & is_scored[origins]
         if kept.any():
             kept &= 2 * readings >= np.median(readings[kept])
-        self.origins, self._scored = origins[kept], truths[kept]
+        self.origins = origins[kept]
+        self._scored = truths[kept]
         self.sizes = np.full(len(self.origins), lookback)
 
     def __len__(self) -> int:

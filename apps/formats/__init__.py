@@ -1,18 +1,18 @@
 """Users' files, Python data and TensorFlow Datasets, read as streams of examples."""
 
-from .choices import Choices
-from .conllu import conllu_blocks, format_conllu, is_conllu
-from .labelled import LabelledText, read_labelled
-from .pairs import Pair, read_pairs
-from .series import Series, read_series
-from .series_stream import SeriesRow, SeriesStream, stream_series_rows
-from .skipped import Skipped, reported, reporting_skipped
-from .sources import Source
-from .spacing import TaggedSentence
-from .tagged import read_tagged
-from .texts import read_texts
-from .tfds import dev_source, evaluation_source
-from .writing import csv_line
+from recurra.apps.formats.series.stream import SeriesRow, SeriesStream, stream_series_rows
+from recurra.apps.formats.series.whole import Series, read_series
+from recurra.apps.formats.skipped import Skipped, reported, reporting_skipped
+from recurra.apps.formats.sources import Source
+from recurra.apps.formats.tables.choices import Choices
+from recurra.apps.formats.tables.tfds import dev_source, evaluation_source
+from recurra.apps.formats.tables.writing import csv_line
+from recurra.apps.formats.text.conllu import conllu_blocks, format_conllu, is_conllu
+from recurra.apps.formats.text.labelled import LabelledText, read_labelled
+from recurra.apps.formats.text.pairs import Pair, read_pairs
+from recurra.apps.formats.text.spacing import TaggedSentence
+from recurra.apps.formats.text.tagged import read_tagged
+from recurra.apps.formats.text.texts import read_texts
 
 __all__ = [
     "Choices",

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from recurra.apps.formats.text_limits import MOST_TEXT_BYTES
+from recurra.apps.formats.text.limits import MOST_TEXT_BYTES
 from recurra.apps.serving import limits
 from recurra.layers.typing import Tensor
 

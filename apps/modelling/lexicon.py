@@ -1,13 +1,11 @@
-"""Numbers the features that training saw. It holds their hashes, so it is saved like any weight."""
+"""Numbers the features that training saw, by their hashes."""
 
-from functools import cached_property
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from recurra.apps.modelling.exporting import is_exporting
 from recurra.layers.typing import Tensor
 
 _LAST = np.iinfo(np.int64).max
@@ -23,7 +21,7 @@ def commonest(counts: np.ndarray, most: int, least_count: int = 1) -> np.ndarray
 
 
 class Lexicon(keras.layers.Layer):
-    """Hashes to ids from 1 to `size`, and to 0 for any other."""
+    """The hash of the feature in each row of a table, after row 0. It is saved with the table, like any weight."""
 
     def __init__(self, size: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -31,23 +29,14 @@ class Lexicon(keras.layers.Layer):
         self.built = True
 
     def fill(self, sorted_keys: np.ndarray) -> None:
-        self.keys.assign(
-            np.pad(sorted_keys, (0, self.keys.shape[0] - len(sorted_keys)), constant_values=_LAST)
-        )
+        spare = self.keys.shape[0] - len(sorted_keys)
+        self.keys.assign(np.pad(sorted_keys, (0, spare), constant_values=_LAST))
 
-    def call(self, hashes: Tensor) -> Tensor:
-        if is_exporting():
-            return self._table.lookup(hashes)
-        keys, flat = self.keys.value.read_value(), tf.reshape(hashes, [-1])
-        places = tf.raw_ops.LowerBound(sorted_inputs=keys[None], values=flat[None])[0]
-        ids = tf.where(tf.gather(keys, places) == flat, places + 1, 0)
-        return tf.ensure_shape(tf.reshape(ids, tf.shape(hashes)), hashes.shape)
-
-    @cached_property
-    def _table(self) -> tf.lookup.StaticHashTable:
-        """Several times faster than the search, but it cannot change."""
-        with tf.init_scope():
-            keys, first = np.unique(self.keys.numpy(), return_index=True)
-            return tf.lookup.StaticHashTable(
-                tf.lookup.KeyValueTensorInitializer(keys, first.astype("int32") + 1), 0
-            )
+    def make_table(self) -> tf.lookup.StaticHashTable:
+        """For a featuriser: from each hash that the lexicon has now to its row, and from any other to 0."""
+        keys = self.keys.numpy()
+        # TensorFlow cannot make an empty table, so the first spare key is in it too.
+        keys = keys[: np.searchsorted(keys, _LAST) + 1]
+        rows = np.where(keys == _LAST, 0, np.arange(len(keys)) + 1).astype("int32")
+        with tf.init_scope(), tf.device("CPU"):
+            return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(keys, rows), 0)

@@ -1,44 +1,13 @@
 """Small layers, in the forms that are quickest on a CPU."""
 
-import contextlib
-import json
-from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any
 
 import keras
 import tensorflow as tf
 
 from recurra.layers.typing import Tensor
 
-MASKS = 61
-
-
-@contextlib.contextmanager
-def in_float32() -> Iterator[None]:
-    """The apps' models compute in float32, whatever policy the caller has set for its own."""
-    policy = keras.config.dtype_policy()
-    keras.config.set_dtype_policy("float32")
-    try:
-        yield
-    finally:
-        keras.config.set_dtype_policy(policy)
-
-
-class ConfiguredModel(keras.Model):
-    """A model that is made, whole and built, from one JSON dict."""
-
-    def __init__(self, config: dict[str, Any], **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        object.__setattr__(self, "config", config)  # Keras would wrap and search a vocabulary in it
-        self.built = True
-
-    def get_config(self) -> dict[str, Any]:
-        return {"json": json.dumps(self.config)}  # as text, so that Keras reads nothing into users' labels
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
-        with in_float32():
-            return cls(json.loads(config["json"]))
+MASKS = 61  # that `Dropout` draws at each step
 
 
 class Dropout(keras.layers.Layer):
@@ -46,7 +15,8 @@ class Dropout(keras.layers.Layer):
 
     def __init__(self, rate: float, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.rate, self.seed_generator = rate, keras.random.SeedGenerator()
+        self.rate = rate
+        self.seed_generator = keras.random.SeedGenerator()
         self.supports_masking = self.built = True
 
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:

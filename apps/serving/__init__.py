@@ -1,1 +1,1 @@
-"""Writing SavedModels, running them, and serving them over HTTP."""
+"""Writing SavedModels, running them and converting them."""

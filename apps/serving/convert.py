@@ -33,7 +33,8 @@ def convert(model_dir: Path | str, out: Path | str, int8: bool = False) -> Path:
     The file's signature keeps the export's input and output names. `int8` quantises the weights alone.
     """
     interpreter_class = _interpreter_class()
-    export, out = Export(model_dir), Path(out)
+    export = Export(model_dir)
+    out = Path(out)
     signature = _numeric_step(export)
     content = _to_flatbuffer(export, signature, int8)
     interpreter = interpreter_class(model_content=content)
@@ -95,7 +96,8 @@ def _to_flatbuffer(export: Export, signature: str, int8: bool) -> bytes:
     loaded = tf.saved_model.load(str(export.path))
     # Freezing leaves behind the lookup tables and weights of the other signatures.
     frozen = convert_variables_to_constants_v2(loaded.signatures[signature])
-    inputs, outputs = export.signatures[signature].inputs, export.signatures[signature].outputs
+    inputs = export.signatures[signature].inputs
+    outputs = export.signatures[signature].outputs
 
     @tf.function(autograph=False)
     def step(**tensors: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -124,7 +126,8 @@ def _largest_difference(export: Export, signature: str, runner: Any) -> float:
             f"{export.path}: expected a warm-up request for `{signature}`, with a `state`, to check by."
         )
     ours: Arrays = {"state": example["state"][:1]}
-    theirs, differences = ours, []
+    theirs = ours
+    differences = []
     for t in range(TRIAL_STEPS):
         inputs = {name: array[[t % len(array)]] for name, array in example.items()}
         ours = export.run(signature, **inputs | {"state": ours["state"]})

@@ -13,8 +13,8 @@ from filelock import FileLock
 
 from recurra.apps.errors import UserError
 from recurra.apps.serving import rules
+from recurra.apps.serving.folders import METADATA_FILE, next_version, write_metadata
 from recurra.apps.serving.load import Export, describe
-from recurra.apps.serving.versions import METADATA_FILE, next_version, write_metadata
 from recurra.apps.serving.warmup import write_warmup
 
 STAGING = ".unpublished"

@@ -1,6 +1,6 @@
 """What an export and the server refuse. docs/serving.md lists the same figures."""
 
-from recurra.apps.formats.text_limits import MOST_TEXT_BYTES
+from recurra.apps.formats.text.limits import MOST_TEXT_BYTES
 
 # In an export itself, and so through every interface, beside those in `formats/text_limits.py`.
 EXPORT_TAGGED_BYTES = 1_000_000  # a tagger's answer is many times as large as its text

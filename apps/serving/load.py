@@ -20,8 +20,8 @@ from tensorflow.python.util import deprecation
 
 from recurra.apps.errors import UserError
 from recurra.apps.serving.arrays import Arrays, to_python
+from recurra.apps.serving.folders import find_version, read_metadata
 from recurra.apps.serving.limits import BATCH_BYTES, BATCH_ROWS
-from recurra.apps.serving.versions import find_version, read_metadata
 
 WINDOW_TEXTS = 4096  # sorted by length together
 WINDOW_CHARACTERS = 1_000_000
@@ -99,7 +99,8 @@ class Export:
 
         It reads at most two windows of texts ahead, so `texts` may be larger than memory.
         """
-        run, spec = self.runner(signature), self.signatures[signature]
+        run = self.runner(signature)
+        spec = self.signatures[signature]
         (name,) = spec.inputs
 
         def answer(batch: list[str]) -> list[dict[str, Any]]:
@@ -129,7 +130,8 @@ class Export:
     def _make_runner(self, signature: str, alone: bool) -> Callable[[Mapping[str, Any]], Arrays]:
         if signature not in self.signatures:
             raise UserError(f"{self.path}: no signature {signature!r}. It has: {', '.join(self.signatures)}.")
-        spec, definition = self.signatures[signature], self.signature_defs[signature]
+        spec = self.signatures[signature]
+        definition = self.signature_defs[signature]
         dtypes = {name: tensor.dtype.as_numpy_dtype for name, tensor in spec.inputs.items()}
         # The public `make_callable` goes back through `Session.run` whenever there is a feed.
         call = self._session._make_callable_from_options(
@@ -160,7 +162,8 @@ def describe(error: BaseException) -> str:
 def group_by_length(lengths: Sequence[int]) -> list[list[int]]:
     """Indices in batches of like length, longest first, each within the text and character limits."""
     order = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
-    batches, start = [], 0
+    batches = []
+    start = 0
     while start < len(order):
         size = min(max(BATCH_BYTES // max(lengths[order[start]], 1), 1), BATCH_ROWS)
         batches.append(order[start : start + size])
@@ -189,13 +192,15 @@ def _specs(tensors: Mapping[str, Any]) -> dict[str, tf.TensorSpec]:
 
 
 def _windows(texts: Iterable[str]) -> Iterator[list[str]]:
-    window, characters = [], 0
+    window = []
+    characters = 0
     for text in texts:
         window.append(text)
         characters += len(text)
         if len(window) == WINDOW_TEXTS or characters >= WINDOW_CHARACTERS:
             yield window
-            window, characters = [], 0
+            window = []
+            characters = 0
     if window:
         yield window
 

@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
 
-from recurra.apps.serving.versions import GRAPH_FILE
+from recurra.apps.serving.folders import GRAPH_FILE
 
 # These are in the Python package, but need XLA, a GPU or an interpreter.
 UNSERVABLE_PREFIXES = ("Xla", "Cudnn", "PyFunc", "EagerPyFunc")

@@ -22,9 +22,8 @@ def write_warmup(version: Path, requests: Mapping[str, Mapping[str, TensorProto]
         for signature, inputs in requests.items():
             request = _field(1, _field(3, signature.encode()))  # model_spec.signature_name
             for name, tensor in inputs.items():
-                request += _field(
-                    2, _field(1, name.encode()) + _field(2, tensor.SerializeToString())
-                )  # inputs
+                entry = _field(1, name.encode()) + _field(2, tensor.SerializeToString())
+                request += _field(2, entry)  # inputs
             writer.write(_field(6, _field(1, request)))  # predict_log.request
 
 
@@ -54,7 +53,8 @@ def _find(message: bytes, *numbers: int) -> bytes:
 
 def _field(number: int, payload: bytes) -> bytes:
     """A length-delimited protocol buffer field."""
-    header, size = [number << 3 | 2], len(payload)
+    header = [number << 3 | 2]
+    size = len(payload)
     while size > 0x7F:
         header.append(size & 0x7F | 0x80)
         size >>= 7

@@ -9,27 +9,28 @@ from typing import Any
 
 import click
 
-from recurra.apps import console
 from recurra.apps import tag as app
-from recurra.apps.compare import compare as compare_cells
+from recurra.apps.console import options as shared
+from recurra.apps.console.compare import compare as compare_cells
+from recurra.apps.console.pipes import answer_as_they_come
+from recurra.apps.console.printing import print_figures, print_json
 from recurra.apps.errors import UserError
 from recurra.apps.formats import conllu_blocks, format_conllu, is_conllu
-from recurra.apps.formats.conllu import Block
-from recurra.apps.pipes import answer_as_they_come
+from recurra.apps.formats.text.conllu import Block
 from recurra.apps.predictor import alongside
 from recurra.apps.tag.predictor import Tagger
 
-column_option = console.together(
-    console.once("--column", metavar="NAME", help="Where the tags are: upos, xpos, feats or a column."),
-    console.once("--tag-names", metavar="O,B-PER,...", help="The names of the tags 0, 1 and so on."),
+column_option = shared.together(
+    shared.once("--column", metavar="NAME", help="Where the tags are: upos, xpos, feats or a column."),
+    shared.once("--tag-names", metavar="O,B-PER,...", help="The names of the tags 0, 1 and so on."),
 )
-task_options = console.together(
+task_options = shared.together(
     click.argument("data"),
-    console.dev_option,
+    shared.dev_option,
     column_option,
     click.option("--one-way", is_flag=True, help="Read left to right only, so that the export can stream."),
-    console.pretrained_option,
-    console.budget_options,
+    shared.pretrained_option,
+    shared.budget_options,
 )
 
 
@@ -40,30 +41,30 @@ def tag() -> None:
 
 @tag.command()
 @task_options
-@console.cell_option()
-@console.output_options
+@shared.cell_option()
+@shared.output_options
 def train(**options: Any) -> None:
     """Train on tagged sentences, and export a SavedModel."""
-    print(app.train(started=console.STARTED, **options).path)
+    print(app.train(**options).path)
 
 
 @tag.command()
-@console.model_argument
+@shared.model_argument
 @click.argument("data")
 @column_option
-@console.encoding_option
-@console.json_option
+@shared.encoding_option
+@shared.json_option
 def evaluate(model: str, as_json: bool, **options: Any) -> None:
     """Score an export on tagged sentences: on their own tokens, and from raw text."""
-    console.print_figures(app.load(model).evaluate(**options), as_json)
+    print_figures(app.load(model).evaluate(**options), as_json)
 
 
 @tag.command()
-@console.model_argument
-@console.file_argument
-@console.text_option
-@console.encoding_option
-@console.json_option
+@shared.model_argument
+@shared.file_argument
+@shared.text_option
+@shared.encoding_option
+@shared.json_option
 def predict(model: str, file: str, text: str | None, encoding: str, as_json: bool) -> None:
     """Tag each line of FILE, or of standard input, as CoNLL-U. CoNLL-U input keeps all but its tags."""
     tagger = app.load(model)
@@ -81,7 +82,7 @@ def predict(model: str, file: str, text: str | None, encoding: str, as_json: boo
 def _print_tagged(tagger: Tagger, numbers: Iterator[int], as_json: bool, texts: Iterable[str]) -> None:
     for answer in tagger.stream(texts):
         if as_json:
-            console.print_json(answer)
+            print_json(answer)
         else:
             spans = list(zip(answer["start"], answer["end"], strict=True))
             sys.stdout.write(
@@ -100,13 +101,13 @@ def _print_retagged(
             except UnicodeEncodeError as error:
                 raise UserError(f"The model's tags cannot be written in {error.encoding}.") from None
         elif tags:
-            console.print_json({"tokens": block.forms, "tags": tags})
+            print_json({"tokens": block.forms, "tags": tags})
 
 
 @tag.command()
 @task_options
-@console.cell_option(multiple=True)
-@console.json_option
+@shared.cell_option(multiple=True)
+@shared.json_option
 def compare(cells: list[str], as_json: bool, **options: Any) -> None:
     """Train several cells under one budget, and print quality, time, latency and size."""
     compare_cells(functools.partial(app.train, **options), cells, as_json)

@@ -1,16 +1,13 @@
-"""What the tagger knows of a word's spelling, and how rare features are hidden in training."""
+"""What the tagger knows of a word's spelling."""
 
-from typing import Any
-
-import keras
 import numpy as np
 import tensorflow as tf
 
-from recurra.apps.modelling.lexicon import Lexicon, hashed
-from recurra.apps.modelling.parts import Embedding
+from recurra.apps.modelling.lexicon import hashed
 from recurra.layers.typing import Tensor
 
-PREFIXES, SUFFIXES = [1, 2, 3, 4, 5, 6], [1, 2, 3, 4, 5, 6]
+PREFIXES = [1, 2, 3, 4, 5, 6]
+SUFFIXES = [1, 2, 3, 4, 5, 6]
 _SHAPES = {r"\p{Lu}": "A", r"\p{Ll}": "a", r"[^\PL\p{Han}Aa]": "x", r"\p{Han}": "H", r"\pN": "0", r"\pM": ""}
 _MARKS = {r"[^AaxH0 \pP]": "$", r"\pP": "."}
 
@@ -41,23 +38,3 @@ def word_features(words: Tensor) -> Tensor:
 def keyed(features: Tensor) -> Tensor:
     """Hashes of [rows, features] strings. The same string in two columns gets two hashes."""
     return tf.bitwise.bitwise_xor(hashed(features), np.arange(features.shape[1]))
-
-
-class FeatureEmbedding(keras.layers.Layer):
-    """Feature ids to vectors. Id 0 stands for any feature that training did not see."""
-
-    def __init__(self, features: int, width: int, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.lexicon = Lexicon(features)
-        self.embedding = Embedding(features + 1, width, 0.1, name="embedding")
-        self.hidden_share = self.add_weight((features + 1,), "zeros", trainable=False, name="hidden_share")
-        self.seed_generator, self.built = keras.random.SeedGenerator(), True
-
-    def ids(self, features: Tensor) -> Tensor:
-        return self.lexicon(keyed(features))
-
-    def call(self, ids: Tensor, training: bool = False) -> Tensor:
-        if training:
-            draws = keras.random.uniform(tf.shape(ids), seed=self.seed_generator)
-            ids = tf.where(draws < tf.gather(self.hidden_share.value, ids), 0, ids)
-        return self.embedding(ids)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from itertools import pairwise
 
 from recurra.apps.formats import TaggedSentence
-from recurra.apps.formats.spacing import GuessedSentence, tagged_sentence
+from recurra.apps.formats.text.spacing import GuessedSentence, tagged_sentence
 
 
 def marks_spans(tags: Mapping[str, int]) -> bool:

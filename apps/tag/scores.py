@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from recurra.apps.formats import TaggedSentence
-from recurra.apps.formats.tag_schemes import Scheme, marks_spans, spans_of
+from recurra.apps.formats.text.tag_schemes import Scheme, marks_spans, spans_of
 from recurra.apps.metrics import Tally
 
 
@@ -13,8 +13,10 @@ class Scores:
     """`words` are those that the model knows, and `scheme` how its tags mark spans, if they do."""
 
     def __init__(self, words: Iterable[str], scheme: Scheme | None) -> None:
-        self.seen, self.scheme = set(words), scheme
-        self.tags, self.spans = Tally(), Tally()
+        self.seen = set(words)
+        self.scheme = scheme
+        self.tags = Tally()
+        self.spans = Tally()
         self.pairs: Counter[tuple[str, str]] = Counter()  # true, predicted
         self.mistakes: Counter[tuple[str, str, str]] = Counter()  # word, true, predicted
         self.counts: Counter[str] = Counter()
@@ -32,7 +34,8 @@ class Scores:
         unseen = [true == tag for word, true, tag in rows if word not in self.seen]
         self.counts.update(unseen=len(unseen), unseen_right=sum(unseen))
         if self.scheme:
-            true, predicted = spans_of(sentence.tags), spans_of(tags)
+            true = spans_of(sentence.tags)
+            predicted = spans_of(tags)
             self.spans.add(*((kind for _, _, kind in spans) for spans in (true, predicted, true & predicted)))
 
     def add_raw(self, sentence: TaggedSentence, answer: dict[str, Any]) -> None:

@@ -1,24 +1,25 @@
 """A one-way tagger's signatures for one token at a time."""
 
 import math
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from recurra.apps.modelling.sequences import SequenceLayer
+from recurra.apps.serving.endpoints import endpoint_like
 from recurra.apps.serving.export import Endpoint
-from recurra.apps.tag.features import word_features
-from recurra.apps.tag.model import TagModel
+from recurra.apps.tag.signatures import Signatures
+from recurra.apps.tag.words import Words
 from recurra.layers.typing import Tensor
 
 
-def step_endpoints(model: TagModel) -> dict[str, Endpoint]:
+def step_endpoints(signatures: Signatures) -> dict[str, Endpoint]:
     """The state is each layer's, flat, and then the previous tag's id plus 1."""
-    shapes = [shape for layer in model.encoder for shape in layer.state_shapes]
+    network = signatures.network
+    shapes = [shape for layer in network.encoder for shape in layer.state_shapes]
     sizes = [*map(math.prod, shapes), 1]
 
-    def advance(vectors: Tensor, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def advance(words: Words, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         *flat, previous = tf.split(state, sizes, axis=1)
         before = (tf.reshape(part, [-1, *shape]) for part, shape in zip(flat, shapes, strict=True))
         after: list[Tensor] = []
@@ -28,31 +29,26 @@ def step_endpoints(model: TagModel) -> dict[str, Endpoint]:
             after.extend(state)
             return output
 
-        scores = model.encode(vectors, run)
-        best = model.best_after(tf.cast(previous[:, 0], tf.int32) - 1, scores)
+        scores = network.scores(network.words(words), run)
+        best = signatures.decoder.best_after(tf.cast(previous[:, 0], tf.int32) - 1, scores)
         after.append(tf.cast(best + 1, tf.float32))
-        state = tf.concat(
-            [tf.reshape(part, [-1, size]) for part, size in zip(after, sizes, strict=True)], axis=1
-        )
-        return best, tf.nn.softmax(scores), state
+        parts = [tf.reshape(part, [-1, size]) for part, size in zip(after, sizes, strict=True)]
+        return best, tf.nn.softmax(scores), tf.concat(parts, axis=1)
 
     def step(token: Tensor, state: Tensor) -> dict[str, Tensor]:
-        best, probabilities, state = advance(model.words(token), state)
+        best, probabilities, state = advance(signatures.featuriser.words(token), state)
         score = tf.gather(probabilities, best, batch_dims=1)
-        return {"tag": tf.gather(model.config["tags"], best), "score": score, "state": state}
+        return {"tag": signatures.decoder.names(best), "score": score, "state": state}
 
     def step_ids(ids: Tensor, state: Tensor) -> dict[str, Tensor]:
-        _, probabilities, state = advance(model.words.from_ids(ids), state)
+        no_pieces = tf.zeros([0], tf.int32)
+        _, probabilities, state = advance(Words(ids, no_pieces, no_pieces, tf.range(tf.shape(ids)[0])), state)
         return {"probabilities": probabilities, "state": state}
 
-    def endpoint(function: Any, name: str, example: np.ndarray) -> Endpoint:
-        inputs = {name: example, "state": np.zeros((1, sum(sizes)), "float32")}
-        specs = {key: tf.TensorSpec((None, *value.shape[1:]), value.dtype) for key, value in inputs.items()}
-        return Endpoint(function, specs, inputs)
-
     token = np.array(["the"], object)
-    endpoints = {"step": endpoint(step, "token", token)}
-    if model.words.subwords is None:
-        ids = model.words.features.ids(word_features(tf.constant(token)))
-        endpoints["step_ids"] = endpoint(step_ids, "ids", ids.numpy())
+    state = np.zeros((1, sum(sizes)), "float32")
+    endpoints = {"step": endpoint_like(step, token=token, state=state)}
+    if not network.words.has_table:
+        ids = signatures.featuriser.words(tf.constant(token)).features.numpy()
+        endpoints["step_ids"] = endpoint_like(step_ids, ids=ids, state=state)
     return endpoints

@@ -8,8 +8,10 @@ import tensorflow as tf
 
 from recurra.apps.formats import TaggedSentence
 from recurra.apps.modelling.lexicon import commonest
-from recurra.apps.tag.features import PREFIXES, SUFFIXES, FeatureEmbedding, keyed, word_features
-from recurra.apps.tag.segmenter import letters_of
+from recurra.apps.tag.embedding import FeatureEmbedding
+from recurra.apps.tag.features import PREFIXES, SUFFIXES, keyed, word_features
+from recurra.apps.tag.letters import letters_of
+from recurra.apps.tag.network import TagNetwork
 from recurra.apps.tag.typography import as_typed
 from recurra.apps.text import normalise
 
@@ -75,7 +77,8 @@ def _common(
     columns = strings.shape[1]
     keys, example, which = np.unique(keyed(strings).numpy().ravel(), return_index=True, return_inverse=True)
     totals = np.bincount(which, np.repeat(counts, columns))
-    earliest, latest = np.full(len(keys), last.max(initial=0)), np.zeros(len(keys), last.dtype)
+    earliest = np.full(len(keys), last.max(initial=0))
+    latest = np.zeros(len(keys), last.dtype)
     np.minimum.at(earliest, which, np.repeat(first, columns))
     np.maximum.at(latest, which, np.repeat(last, columns))
     is_allowed = earliest < latest
@@ -92,27 +95,28 @@ def _common(
     return dict(zip(keys[kept].tolist(), described, strict=True))
 
 
-def with_earlier(new: Vocabulary, earlier: Any, format: int, rarity: float) -> Vocabulary:
+def with_earlier(new: Vocabulary, earlier: TagNetwork, format: int, rarity: float) -> Vocabulary:
     """Adds what the `--from` model knew. Of a model in format 1, whatever it had seen only once is dropped."""
     named = {
         number: (column, string.encode())
-        for column, ids in enumerate(earlier.config["feature_ids"] or ())
+        for column, ids in enumerate(earlier.config.feature_ids or ())
         for string, number in ids.items()
     }
     of_words = _features_of(earlier.words.features, named)
     if format == 1:
         once = rarity / (rarity + 1)
         of_words = {
-            key: feature for key, feature in of_words.items() if abs(feature.hidden_share - once) > 1e-6
+            key: feature for key, feature in of_words.items() if not np.isclose(feature.hidden_share, once)
         }
-    words = list(dict.fromkeys([*(earlier.config["words"] if format > 1 else ()), *new.words]))
+    words = list(dict.fromkeys([*(earlier.config.words if format > 1 else ()), *new.words]))
     return Vocabulary(
         words, of_words | new.of_words, _features_of(earlier.segmenter.features, {}) | new.of_letters
     )
 
 
 def _features_of(layer: FeatureEmbedding, named: dict[int, tuple[int, bytes]]) -> Features:
-    keys, shares = layer.lexicon.keys.numpy()[:-1].tolist(), layer.hidden_share.numpy()[1:].tolist()
+    keys = layer.lexicon.keys.numpy()[:-1].tolist()
+    shares = layer.hidden_share.numpy()[1:].tolist()
     return {
         key: Feature(share, *named.get(number, (0, b"")))
         for number, (key, share) in enumerate(zip(keys, shares, strict=True), 1)
@@ -126,7 +130,7 @@ def fill(layer: FeatureEmbedding, features: Features, earlier: FeatureEmbedding 
     layer.hidden_share.assign([0, *(features[key].hidden_share for key in keys.tolist())])
     if earlier is not None:
         # A new feature starts where it was until now: at the vector for an unknown one, whose id is 0.
-        old_ids = np.append(0, earlier.lexicon(tf.constant(keys)))
+        old_ids = np.append(0, earlier.lexicon.make_table().lookup(tf.constant(keys)))
         layer.embedding.table.assign(earlier.embedding.table.numpy()[old_ids])
 
 

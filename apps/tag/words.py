@@ -6,67 +6,47 @@ import keras
 import tensorflow as tf
 
 from recurra.apps.modelling.parts import Dropout, Embedding, Linear
-from recurra.apps.tag.features import PREFIXES, SUFFIXES, FeatureEmbedding, word_features
-from recurra.apps.text import Normalised, Subwords, normalise
+from recurra.apps.tag.config import WordConfig
+from recurra.apps.tag.embedding import FeatureEmbedding
+from recurra.apps.tag.features import PREFIXES, SUFFIXES
 from recurra.layers.typing import Tensor
 
 WIDTH = 64
 PRETRAINED_WIDTH = 128
-SPELT_CHARACTERS = 1000  # of a token, in pretrained pieces
+PRETRAINED_DROPOUT = 0.2
+PRETRAINED_SCALE = 0.3  # brings its vectors near the size of the others
 
 
-class WordIds(NamedTuple):
-    """Words as numbers."""
+class Words(NamedTuple):
+    """Tokens as numbers. A word that comes several times is spelt once."""
 
     features: Tensor  # [words, features]
     pieces: Tensor  # flat, and empty without a pretrained table
     owners: Tensor  # the word of each piece
+    which: Tensor  # the word of each token
 
 
 class WordEncoder(keras.layers.Layer):
-    def __init__(
-        self,
-        features: int,
-        subwords: dict[str, Any] | None = None,
-        table_width: int = 0,
-        **kwargs: Any,
-    ) -> None:
+    """Gives [tokens, width]."""
+
+    def __init__(self, config: WordConfig, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.features = FeatureEmbedding(features, WIDTH)
-        self.width = 3 * WIDTH + (PRETRAINED_WIDTH if subwords else 0)
-        self.subwords = None
-        if subwords:
-            self.subwords = Subwords.from_config(subwords)
+        self.features = FeatureEmbedding(config.features, WIDTH)
+        self.has_table = config.table_rows > 0
+        self.width = 3 * WIDTH + (PRETRAINED_WIDTH if self.has_table else 0)
+        if self.has_table:
             # Frozen, so that words that training never saw stay comparable with those that it did.
-            self.pretrained = Embedding(len(self.subwords), table_width, 0, trainable=False)
-            self.dropout = Dropout(0.2)
-            self.projection = Linear(table_width, PRETRAINED_WIDTH)
+            self.pretrained = Embedding(config.table_rows, config.table_width, 0, trainable=False)
+            self.dropout = Dropout(PRETRAINED_DROPOUT)
+            self.projection = Linear(config.table_width, PRETRAINED_WIDTH)
         self.built = True
 
-    def from_ids(self, ids: Tensor, training: bool = False) -> Tensor:
-        """From [words, features] ids alone."""
-        word, prefixes, suffixes, kind = tf.split(
-            self.features(ids, training=training), [1, len(PREFIXES), len(SUFFIXES), 1], axis=1
-        )
+    def call(self, words: Words, training: bool = False) -> Tensor:
+        vectors = self.features(words.features, training=training)
+        word, prefixes, suffixes, kind = tf.split(vectors, [1, len(PREFIXES), len(SUFFIXES), 1], axis=1)
         parts = [word[:, 0], tf.reduce_sum(prefixes, axis=1) + kind[:, 0], tf.reduce_sum(suffixes, axis=1)]
-        return tf.concat(parts, axis=1)
-
-    def ids(self, tokens: Tensor) -> WordIds:
-        words = normalise(tokens)
-        pieces = owners = tf.zeros([0], tf.int32)
-        if self.subwords is not None:
-            spelt = tf.strings.substr(words.text, 0, SPELT_CHARACTERS, "UTF8_CHAR")
-            pieces, counts = self.subwords.encode(Normalised(spelt))
-            owners = tf.repeat(tf.range(tf.size(counts)), counts)
-        return WordIds(self.features.ids(word_features(words.text)), pieces, owners)
-
-    def vectors(self, ids: WordIds, training: bool = False) -> Tensor:
-        parts = [self.from_ids(ids.features, training)]
-        if self.subwords is not None:
-            words = tf.shape(ids.features)[0]
-            spelt = tf.math.unsorted_segment_sqrt_n(self.pretrained(ids.pieces), ids.owners, words)
-            parts.append(0.3 * self.projection(self.dropout(spelt, training=training)))
-        return tf.concat(parts, axis=1)
-
-    def call(self, tokens: Tensor) -> Tensor:
-        return self.vectors(self.ids(tokens))
+        if self.has_table:
+            count = tf.shape(words.features)[0]
+            spelt = tf.math.unsorted_segment_sqrt_n(self.pretrained(words.pieces), words.owners, count)
+            parts.append(PRETRAINED_SCALE * self.projection(self.dropout(spelt, training=training)))
+        return tf.gather(tf.concat(parts, axis=1), words.which)

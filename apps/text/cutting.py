@@ -45,7 +45,8 @@ def _branches(separator: str, inside_words: bool) -> list[Callable[..., tuple[Te
 
 def _in_parts(text: Tensor, separator: int, inside_words: bool) -> tuple[Tensor, Tensor]:
     """Each cut starts at a multiple of the stride, and moves back to the last good place."""
-    sizes, joined = tf.strings.length(text), tf.strings.reduce_join(text, 0)
+    sizes = tf.strings.length(text)
+    joined = tf.strings.reduce_join(text, 0)
     codes = tf.cast(tf.io.decode_raw(joined, tf.uint8), tf.int32)
     origins = tf.cumsum(sizes, exclusive=True)
     counts = tf.where(sizes > PART_BYTES, (sizes - 1) // _STRIDE + 1, 1)

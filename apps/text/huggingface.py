@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import huggingface_hub
 import numpy as np
 import safetensors
 
-from recurra.apps.errors import UserError
+from recurra.apps.errors import UserError, only_errors_from
 from recurra.apps.text.splitting import Splitter
 from recurra.apps.text.tokenizer_rules import unigram_rules, word_start, wordpiece_rules
 
@@ -107,9 +108,6 @@ def _fetch(name: str, file: str) -> Path | None:
     """Where one of the model's files is on this machine, or None if the model has no such file."""
     if Path(name).is_dir():
         return path if (path := Path(name, file)).is_file() else None
-    hub_log = logging.getLogger("huggingface_hub")
-    level = hub_log.level
-    hub_log.setLevel(logging.ERROR)
     try:
         # Cache first, so that a second run needs no network and sees the same revision.
         cached = huggingface_hub.try_to_load_from_cache(name, file)
@@ -117,20 +115,21 @@ def _fetch(name: str, file: str) -> Path | None:
             return Path(cached) if isinstance(cached, str) else None
         if file.endswith(".safetensors"):
             logging.getLogger("recurra").info("Downloading %s.", name)
-        with huggingface_hub.utils.disable_progress_bars():
+        with huggingface_hub.utils.disable_progress_bars(), only_errors_from("huggingface_hub"):
             return Path(huggingface_hub.hf_hub_download(name, file))
     except huggingface_hub.errors.RemoteEntryNotFoundError:
         return None
     except Exception as error:  # the hub's client passes on the errors of its several transports
         cause = error.__cause__
-        if isinstance(cause, huggingface_hub.errors.HfHubHTTPError) and cause.response.status_code == 404:
+        if (
+            isinstance(cause, huggingface_hub.errors.HfHubHTTPError)
+            and cause.response.status_code == HTTPStatus.NOT_FOUND
+        ):
             return None  # how a mirror of the hub reports a missing file
         raise UserError(
             f"--pretrained {name} is not a file or folder, and the Hugging Face hub did not supply it "
             f"({_summary(error)})."
         ) from None
-    finally:
-        hub_log.setLevel(level)
 
 
 def _summary(error: Exception) -> str:

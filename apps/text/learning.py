@@ -18,6 +18,7 @@ _SAMPLE_CHARACTERS = 40_000_000
 _LEARNING_CHARACTERS = 1_000_000  # of distinct words
 _LONGEST_WORD = 256
 _BATCH_BYTES = 200_000
+_LEAST_SAMPLE_TEXTS = 100
 
 
 def count_words(texts: Iterable[str], splitter: Splitter) -> Counter[str]:
@@ -26,7 +27,8 @@ def count_words(texts: Iterable[str], splitter: Splitter) -> Counter[str]:
     for text in sample(texts):
         chunks.update(text.split())
     counts: Counter[str] = Counter()
-    repeats, done = list(chunks.values()), 0
+    repeats = list(chunks.values())
+    done = 0
     for batch in batches(chunks):
         found, rows = splitter(batch)
         for word, row in zip(found.numpy(), rows.numpy().tolist(), strict=True):
@@ -44,7 +46,8 @@ def batches(texts: Iterable[str]) -> Iterator[tf.Tensor]:
         size += len(batch[-1])
         if size >= _BATCH_BYTES:
             yield tf.constant(batch, tf.string)
-            batch, size = [], 0
+            batch = []
+            size = 0
     yield tf.constant(batch, tf.string)
 
 
@@ -96,7 +99,8 @@ def learn_pieces(counts: Mapping[str, int], size: int) -> list[str]:
 def shared_pieces(pieces: Iterable[str], texts: Sequence[str]) -> list[str]:
     """The pieces that occur in two texts or more. An export must not give away what one example said."""
     folded = [_folded(text) + "\n" for text in texts]
-    ends, joined = list(accumulate(map(len, folded))), "".join(folded)
+    ends = list(accumulate(map(len, folded)))
+    joined = "".join(folded)
 
     def is_shared(piece: str) -> bool:
         first = joined.find(piece)
@@ -113,12 +117,14 @@ def sample(texts: Iterable[str]) -> list[str]:
     """Keeps each text with the same chance, which is halved whenever the sample outgrows its bound."""
     rng = random.Random(0)
     kept: list[str] = []
-    size, chance = 0, 1.0
+    size = 0
+    chance = 1.0
     for text in texts:
         if rng.random() < chance:
             kept.append(text)
             size += len(text) + 1
-            if size > _SAMPLE_CHARACTERS and len(kept) > 100:
+            if size > _SAMPLE_CHARACTERS and len(kept) > _LEAST_SAMPLE_TEXTS:
                 kept = [text for text in kept if rng.random() < 0.5]
-                size, chance = sum(map(len, kept)) + len(kept), chance / 2
+                size = sum(map(len, kept)) + len(kept)
+                chance = chance / 2
     return kept

@@ -160,7 +160,8 @@ def _join_next_part(codes: tf.Tensor, classes: tf.Tensor, splits: tf.Tensor) -> 
     # Some vowel signs join on either side. One that joins the character before it takes nothing in this pass.
     is_free = tf.not_equal(bases, tf.pad(tf.gather(reaches, first), [[1, 0]], constant_values=-1)[:-1])
     free = tf.where(is_free)
-    bases, first = tf.gather_nd(bases, free), tf.gather_nd(first, free)
+    bases = tf.gather_nd(bases, free)
+    first = tf.gather_nd(first, free)
 
     composites = tf.gather(tables.composites, tf.gather(row, first))
     codes = tf.tensor_scatter_nd_update(codes, bases[:, None], composites)

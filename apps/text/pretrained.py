@@ -73,7 +73,8 @@ def load_pretrained(
     # Taking over a model's own reserved rows leaves every other piece with the model's id.
     special = len(SPECIAL_PIECES)
     if all(map(_RESERVED.fullmatch, pieces[:special])):
-        pieces, vectors = pieces[special:], vectors[special:]
+        pieces = pieces[special:]
+        vectors = vectors[special:]
     pieces = [*SPECIAL_PIECES, *pieces]
     missing = _missing_pieces(pieces, splitter, count_words(texts, splitter))
     subwords = Subwords(pieces + (shared_pieces(missing, texts) if format > 1 else missing), splitter)

@@ -31,7 +31,9 @@ class Subwords(tf.Module):
     >>> subwords.decode(pad(ids, lengths))
     """
 
-    PADDING, START, END = PADDING, START, END
+    PADDING = PADDING
+    START = START
+    END = END
 
     def __init__(self, pieces: Sequence[str], splitter: Splitter) -> None:
         """`pieces` starts with `SPECIAL_PIECES`. Any of `FALLBACK_PIECES` that it lacks are appended."""
@@ -55,7 +57,8 @@ class Subwords(tf.Module):
         fixed = [*SPECIAL_PIECES, *FALLBACK_PIECES]
         if size < len(fixed):
             raise ValueError(f"Expected a vocabulary size of at least {len(fixed)}, received {size}.")
-        splitter, texts = Splitter(lowercase), sample(texts)
+        splitter = Splitter(lowercase)
+        texts = sample(texts)
         pieces = learn_pieces(count_words(texts, splitter), size - len(fixed))
         return cls(fixed + (pieces if keep_rare else shared_pieces(pieces, texts)), splitter)
 

@@ -27,7 +27,8 @@ def read_vectors(path: Path, wanted: Container[str]) -> tuple[list[str], np.ndar
         if not line.strip() or (not width and re.fullmatch(r"\d+\s+\d+\s*", line)):  # the header
             continue
         word = _SEPARATOR.split(line, maxsplit=1)[0]
-        numbers, word = line[len(word) :], unicodedata.normalize("NFC", word)
+        numbers = line[len(word) :]
+        word = unicodedata.normalize("NFC", word)
         if word in vectors or (len(vectors) >= FREQUENT_WORDS and word not in wanted):
             continue
         fields = numbers.split()

@@ -11,16 +11,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from recurra.apps.data.store import Examples, fingerprint
 from recurra.apps.errors import UserError
-from recurra.apps.training.files import check_format, replacing
-from recurra.apps.training.settings import Settings, option_name
-from recurra.apps.training.store import Examples, fingerprint
+from recurra.apps.files import replacing
+from recurra.apps.format_version import check_format
+from recurra.apps.training.settings import Settings, TextSettings, option_name
 from recurra.apps.training.task import Recipe
 
 Arrays = Mapping[str, list[np.ndarray]]
 
 # These do not change what is learnt, or show up in the data's fingerprint if they do.
-FREE_SETTINGS = ("out", "resume", "started", "encoding", "format")
+FREE_SETTINGS = ("out", "resume", "started", "encoding")
 DATA_FACTS = ("the training data", "the dev data")
 DIGEST = "digest:"
 LONGEST_SHOWN = 40
@@ -43,7 +44,8 @@ class Summary(NamedTuple):
     def refusal(self, facts: Mapping[str, str]) -> UserError:
         """For a run with other `facts` that was asked to resume from here."""
         name = self.differing_fact(facts) or "its format"
-        before, now = self.facts.get(name, _shorten(None)), facts.get(name, DIGEST)
+        before = self.facts.get(name, _shorten(None))
+        now = facts.get(name, DIGEST)
         change = "has changed" if DIGEST in before + now else f"was {before} and is now {now}"
         return UserError(
             f"Cannot resume from {self.path}: {name} {change}. "
@@ -67,7 +69,8 @@ def read(path: Path) -> tuple[dict[str, Any], Arrays]:
 
 def summary(path: Path) -> Summary:
     with _opened(path) as (header, _):
-        state, finished = header["state"], "variables" not in header["groups"]
+        state = header["state"]
+        finished = "variables" not in header["groups"]
         return Summary(path, header["format"], state["run"], state["position"]["progress"], finished)
 
 
@@ -85,7 +88,9 @@ def _opened(path: Path) -> Iterator[tuple[dict[str, Any], Any]]:
 
 
 def describe_options(settings: Settings) -> dict[str, str]:
-    return {option_name(k): _shorten(v) for k, v in vars(settings).items() if k not in FREE_SETTINGS}
+    """An app's own options are left out, as they show in the model's config or in the data."""
+    names = (field.name for field in dataclasses.fields(TextSettings) if field.name not in FREE_SETTINGS)
+    return {option_name(name): _shorten(getattr(settings, name, None)) for name in names}
 
 
 def describe_run(

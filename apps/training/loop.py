@@ -10,21 +10,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from recurra.apps.data.batches import Batches
+from recurra.apps.data.store import Examples
 from recurra.apps.errors import UserError
 from recurra.apps.training import weights
-from recurra.apps.training.batches import Batches
 from recurra.apps.training.history import History
 from recurra.apps.training.progress import Progress
 from recurra.apps.training.run import Run
 from recurra.apps.training.state import State
 from recurra.apps.training.step import Step
-from recurra.apps.training.store import Examples
 from recurra.apps.training.task import Recipe, Task
 
 LOSS_POINTS = 100
 MIN_SCORINGS = 3
 # Training gets this share of `minutes` even when reading the data has used them up.
 MIN_TRAINING_SHARE = 0.2
+MAX_EXPORT_SHARE = 1 / 3  # of `minutes`
 
 
 def fit(task: Task, examples: Examples, recipe: Recipe, run: Run, dev: Examples | None = None) -> History:
@@ -74,8 +75,14 @@ class _Loop:
         display: Progress,
         shows_scores: bool,
     ) -> None:
-        self.task, self.examples, self.recipe, self.run = task, examples, recipe, run
-        self.state, self.position, self.history, self.display = state, state.position, state.history, display
+        self.task = task
+        self.examples = examples
+        self.recipe = recipe
+        self.run = run
+        self.state = state
+        self.position = state.position
+        self.history = state.history
+        self.display = display
         self.shows_scores = shows_scores
         self.step = Step(task, recipe, run.strategy)
         state.attach(self.step.optimizer.variables)
@@ -107,8 +114,11 @@ class _Loop:
             raise signals.exception()
 
     def _batches(self) -> Iterator[_Batch]:
-        sizes, seed, recipe = np.asarray(self.examples.sizes), self.run.settings.seed, self.recipe
-        first_epoch, first_step = self.position.epoch, self.position.step
+        sizes = np.asarray(self.examples.sizes)
+        seed = self.run.settings.seed
+        recipe = self.recipe
+        first_epoch = self.position.epoch
+        first_step = self.position.step
 
         def generate() -> Iterator[_Batch]:
             for epoch in itertools.count(first_epoch):
@@ -121,7 +131,9 @@ class _Loop:
 
     def _train_on(self, batch: _Batch, began: float) -> bool:
         """Takes a step, and says if any worker was told to stop."""
-        position, history, recipe = self.position, self.history, self.recipe
+        position = self.position
+        history = self.history
+        recipe = self.recipe
         midway = (batch.epoch + (batch.step + 0.5) / batch.steps_in_epoch) / recipe.epochs
         rate = recipe.rate_at(max(midway, position.progress))
         stop = self.run.signals.received is not None
@@ -130,7 +142,8 @@ class _Loop:
             raise self._diverged("the loss or its gradient")
 
         before = position.progress
-        position.epoch, position.step = batch.epoch, batch.step + 1
+        position.epoch = batch.epoch
+        position.step = batch.step + 1
         position.epochs_done = batch.epoch + position.step / batch.steps_in_epoch
         position.progress = min(1.0, max(before, position.epochs_done / recipe.epochs, outcome.clock))
         position.loss_sum += outcome.loss
@@ -164,8 +177,9 @@ class _Loop:
         """How far on the run has to be, to end within `minutes`."""
         if self.run.settings.minutes is None or self.clock_origin is None:
             return 0.0
-        budget, (origin, progress) = 60 * self.run.settings.minutes, self.clock_origin
-        reserve = min(self.recipe.export_seconds, budget / 3) + self.scoring_seconds
+        budget = 60 * self.run.settings.minutes
+        (origin, progress) = self.clock_origin
+        reserve = min(self.recipe.export_seconds, MAX_EXPORT_SHARE * budget) + self.scoring_seconds
         deadline = self.run.started + budget - self.state.seconds_before - reserve
         allowed = max(deadline - origin, MIN_TRAINING_SHARE * budget * (1 - progress), 1e-9)
         return progress + (1 - progress) * (time.monotonic() - origin) / allowed
@@ -173,7 +187,9 @@ class _Loop:
     def _score_if_due(self) -> None:
         if not self.position.scoring_due:
             return
-        began, model, average = time.monotonic(), self.task.model, self.state.average
+        began = time.monotonic()
+        model = self.task.model
+        average = self.state.average
         with weights.swapped_in(model.trainable_weights if average else [], average):
             # Scoring can be long, and can be done again. Workers, though, must stop together.
             with self.run.signals.held(self.run.workers > 1):

@@ -29,7 +29,8 @@ class AdamW:
             if not any(part in weight.path for weight in weights):
                 paths = [weight.path for weight in weights]
                 raise ValueError(f"Expected each rate factor to match one of {paths}. Received: {part!r}")
-        self._weights, self._recipe = weights, recipe
+        self._weights = weights
+        self._recipe = recipe
         self._moments = [[tf.Variable(tf.zeros(w.shape, w.dtype), False) for _ in range(2)] for w in weights]
         self.variables = [moment for pair in self._moments for moment in pair]
 
@@ -93,7 +94,8 @@ class AdamW:
         return norm
 
     def _slot(self, index: int, replica: int) -> _Slot:
-        weight, copies = self._weights[index], tf.distribute.get_strategy().experimental_local_results
+        weight = self._weights[index]
+        copies = tf.distribute.get_strategy().experimental_local_results
         factors = [factor for part, factor in self._recipe.rate_factors.items() if part in weight.path]
         return _Slot(
             variables=tuple(copies(v)[replica] for v in (weight.value, *self._moments[index])),
@@ -111,7 +113,8 @@ class AdamW:
         rate: Any,
         correction: Any,
     ) -> tuple[tf.Tensor, ...]:
-        (weight, mean, square), (beta1, beta2) = values, self._recipe.betas
+        (weight, mean, square) = values
+        (beta1, beta2) = self._recipe.betas
         rate = rate * slot.rate_factor
         mean = beta1 * mean + ((1 - beta1) * scale) * gradient
         square = beta2 * square + ((1 - beta2) * scale * scale) * tf.square(gradient)

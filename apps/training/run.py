@@ -1,21 +1,20 @@
 """One training run's hold on its folder, its devices and its random seed."""
 
 import contextlib
-import dataclasses
 import os
-import time
 from pathlib import Path
 from typing import Any, Self
 
 import filelock
-import keras
 import tensorflow as tf
 
 from recurra.apps.errors import UserError
-from recurra.apps.modelling.parts import in_float32
+from recurra.apps.files import explaining_full_disk
+from recurra.apps.format_version import FORMAT_VERSION
+from recurra.apps.modelling.network import in_float32
 from recurra.apps.training.checkpoint import Summary, describe_options
 from recurra.apps.training.devices import choose_strategy, count_workers
-from recurra.apps.training.files import explaining_full_disk
+from recurra.apps.training.seeding import seeded
 from recurra.apps.training.settings import Settings
 from recurra.apps.training.shelf import Shelf
 from recurra.apps.training.signals import Signals
@@ -31,6 +30,7 @@ class Run:
         settings: What the user asked for.
         out: The `--out` folder.
         folder: Its `run` folder, for the checkpoint, `model.keras`, the log and the report.
+        format: The version whose split and vocabulary to use. It is lower while resuming an older checkpoint.
         older: The checkpoint to resume, if it is in an older format.
         is_chief: False on all workers of a cluster but one.
     """
@@ -39,7 +39,8 @@ class Run:
         if settings.out is None:
             raise ValueError("Expected settings with `out`. Received: out=None")
         self.settings = settings
-        self.started = time.monotonic() if settings.started is None else settings.started
+        self.started = settings.started
+        self.format = FORMAT_VERSION
         self.out = Path(settings.out)
         self.folder = self.out / "run"
         self.log = self.folder / "train.log"
@@ -62,7 +63,7 @@ class Run:
             self._scope = stack.enter_context(contextlib.ExitStack())
             if self.strategy.num_replicas_in_sync > 1:
                 self._scope.enter_context(self.strategy.scope())
-            keras.utils.set_random_seed(self.settings.seed)
+            stack.enter_context(seeded(self.settings.seed))
             self._stack = stack.pop_all()
         return self
 
@@ -86,9 +87,9 @@ class Run:
 
     def _look_for_older_format(self) -> None:
         found = self.settings.resume and self.shelf.furthest(describe_options(self.settings), resume=True)
-        if found and found.format < self.settings.format:
+        if found and found.format < self.format:
             self.older = found
-            self.settings = dataclasses.replace(self.settings, format=found.format)
+            self.format = found.format
 
     def _lock(self) -> filelock.BaseFileLock:
         """The system drops the lock when its process dies, so a crash leaves none behind."""

@@ -1,25 +1,28 @@
-"""The options that every `train` command shares."""
+"""The options that every `train` shares, and the way that an app's `train` takes them."""
 
 import dataclasses
+import functools
+import inspect
 import math
+import time
 from collections.abc import Callable
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Self
 
 from recurra.apps.errors import UserError
-from recurra.apps.format_version import FORMAT_VERSION
 
 MAX_UNITS = 16_384
 MAX_LAYERS = 64
+MAX_SEED = 2**32 - 1
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
-    """What the user asked for. `None` means "worked out from the data"."""
+    """What the user asked for. `None` means "worked out from the data". See docs/training.md."""
 
     out: str | Path | None = None
-    encoding: str | None = None
+    encoding: str = "utf-8"
     seed: int = 0
     resume: bool = False
     start_from: str | Path | None = None
@@ -31,16 +34,14 @@ class Settings:
     learning_rate: float | None = None
     epochs: int | None = None
     minutes: float | None = None
-    pretrained: str | Path | None = None
-    # `time.monotonic()` when the command began, for `minutes`. `None` means when its `Run` is made.
-    started: float | None = dataclasses.field(default=None, compare=False, repr=False)
-    # The format version whose split and vocabulary to use. `Run` lowers it to resume an older checkpoint.
-    format: int = dataclasses.field(default=FORMAT_VERSION, compare=False, repr=False)
+    # `minutes` count from when the user asked, which is before TensorFlow is imported.
+    started: float = dataclasses.field(default_factory=time.monotonic, init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        if self.seed is None:
-            object.__setattr__(self, "seed", 0)
-        self._check("seed", Integral, lambda n: 0 <= n < 2**32, f"a whole number from 0 to {2**32 - 1}")
+        for name in ("seed", "encoding"):
+            if getattr(self, name) is None:
+                object.__setattr__(self, name, getattr(Settings, name))
+        self._check("seed", Integral, lambda n: 0 <= n <= MAX_SEED, f"a whole number from 0 to {MAX_SEED}")
         self._check("units", Integral, lambda n: 1 <= n <= MAX_UNITS, f"a whole number from 1 to {MAX_UNITS}")
         self._check(
             "layers", Integral, lambda n: 0 < n <= MAX_LAYERS, f"a whole number from 1 to {MAX_LAYERS}"
@@ -50,13 +51,12 @@ class Settings:
         for name in ("learning_rate", "minutes"):
             self._check(name, Real, lambda x: 0 < x < math.inf, "a number above 0")
         self._check("dropout", Real, lambda x: 0 <= x < 1, "at least 0 and below 1")
-        if self.encoding is not None:
-            try:
-                "a".encode(self.encoding)
-            except LookupError:
-                raise UserError(
-                    f"--encoding must name a text encoding, such as utf-8 or cp1252. Got {self.encoding!r}."
-                ) from None
+        try:
+            "a".encode(self.encoding)
+        except LookupError:
+            raise UserError(
+                f"--encoding must name a text encoding, such as utf-8 or cp1252. Got {self.encoding!r}."
+            ) from None
 
     def _check(self, name: str, kind: Any, allowed: Callable[[Any], bool], expected: str) -> None:
         value = getattr(self, name)
@@ -69,7 +69,33 @@ class Settings:
 
     def with_defaults(self, **values: Any) -> Self:
         """These settings, with `values` in place of those that the user left out."""
-        return dataclasses.replace(self, **{k: v for k, v in values.items() if getattr(self, k) is None})
+        left_out = {name: value for name, value in values.items() if getattr(self, name) is None}
+        filled = dataclasses.replace(self, **left_out)
+        object.__setattr__(filled, "started", self.started)
+        return filled
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TextSettings(Settings):
+    pretrained: str | Path | None = None
+
+
+def taking[**Fields, Options, Result](
+    options_class: Callable[Fields, Options],
+) -> Callable[[Callable[[Options], Result]], Callable[Fields, Result]]:
+    """Lets a function of one dataclass be called with that class's fields, which `help` and editors then show."""
+
+    def decorate(function: Callable[[Options], Result]) -> Callable[Fields, Result]:
+        @functools.wraps(function)
+        def with_fields(*args: Fields.args, **kwargs: Fields.kwargs) -> Result:
+            return function(options_class(*args, **kwargs))
+
+        result = inspect.signature(function).return_annotation
+        signature = inspect.signature(options_class).replace(return_annotation=result)
+        with_fields.__signature__ = signature  # type: ignore[attr-defined]
+        return with_fields
+
+    return decorate
 
 
 def option_name(field: str) -> str:

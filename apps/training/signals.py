@@ -28,7 +28,8 @@ class Signals:
     @contextlib.contextmanager
     def held(self, hold: bool = True) -> Iterator[None]:
         """While held, a signal only sets `received`. Otherwise it raises, as does one that was waiting."""
-        earlier, self._held = self._held, hold
+        earlier = self._held
+        self._held = hold
         try:
             if self.received and not hold:
                 raise self.exception()

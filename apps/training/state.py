@@ -6,17 +6,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from keras.src.random.seed_generator import global_seed_generator
 
+from recurra.apps.data.store import Examples
 from recurra.apps.errors import UserError
 from recurra.apps.training import checkpoint, weights
 from recurra.apps.training.devices import all_agree
 from recurra.apps.training.history import History
 from recurra.apps.training.progress import Progress
 from recurra.apps.training.run import Run
-from recurra.apps.training.store import Examples
+from recurra.apps.training.seeding import shared_seed_state
 from recurra.apps.training.task import Recipe
 
+FLOAT_BYTES = 4
 MIN_CHECKPOINT_SECONDS = 5.0
 CHECKPOINT_TIME_SHARE = 0.02
 ASSUMED_BYTES_PER_SECOND = 3e8  # until the first checkpoint has been timed
@@ -42,13 +43,14 @@ class State:
     def __init__(
         self, model: Any, examples: Examples, dev: Examples | None, recipe: Recipe, run: Run
     ) -> None:
-        self.position, self.history = Position(), History()
+        self.position = Position()
+        self.history = History()
         self.average: list[np.ndarray] = []
         self.best: list[np.ndarray] = []
         self.finished = False
         self.seconds_before = 0.0  # what the commands that this one resumes took from `minutes`
         self._run = run
-        self._variables = [*model.variables, global_seed_generator().state]
+        self._variables = [*model.variables, shared_seed_state()]
         self._loaded: list[np.ndarray] = []
         self._counted_to = time.monotonic()
         replicas = run.strategy.num_replicas_in_sync
@@ -56,9 +58,10 @@ class State:
 
     def begin(self, display: Progress) -> None:
         """Goes on from this same run's checkpoint, even if --resume was forgotten: the result is the same."""
-        shelf, settings = self._run.shelf, self._run.settings
+        shelf = self._run.shelf
+        settings = self._run.settings
         found = shelf.furthest(self._description, settings.resume)
-        if found and found.format == settings.format:
+        if found and found.format == self._run.format:
             self._load(found.path)
             display.say(f"Resuming at {self.position.progress:.0%}, after {self.history.steps} steps.")
         elif self._run.older:  # The model was made for this checkpoint, and must not be trained without it.
@@ -73,9 +76,12 @@ class State:
 
     def _load(self, path: Path) -> None:
         saved, arrays = checkpoint.read(path)
-        self.position, self.history = Position(**saved["position"]), History(**saved["history"])
-        self.seconds_before, self.finished = saved["seconds"], "variables" not in arrays
-        self.best, self.average = arrays["best"], arrays.get("average", [])
+        self.position = Position(**saved["position"])
+        self.history = History(**saved["history"])
+        self.seconds_before = saved["seconds"]
+        self.finished = "variables" not in arrays
+        self.best = arrays["best"]
+        self.average = arrays.get("average", [])
         self._loaded = arrays.get("variables", [])
 
     def attach(self, optimizer_variables: list[Any]) -> None:
@@ -84,7 +90,7 @@ class State:
         if self._loaded:
             weights.assign(self._variables, self._loaded)
             self._loaded = []
-        size = sum(4 * variable.shape.num_elements() for variable in self._variables)
+        size = sum(FLOAT_BYTES * variable.shape.num_elements() for variable in self._variables)
         self._plan_next_save(size / ASSUMED_BYTES_PER_SECOND)
 
     def save_if_due(self) -> None:
@@ -111,7 +117,7 @@ class State:
                 "history": vars(self.history),
             }
             state["seconds"] = self.seconds_before + now - self._run.started
-            checkpoint.write(self._run.shelf.current, self._run.settings.format, state, arrays)
+            checkpoint.write(self._run.shelf.current, self._run.format, state, arrays)
 
     def _plan_next_save(self, cost: float) -> None:
         self._next_save = time.monotonic() + max(MIN_CHECKPOINT_SECONDS, cost / CHECKPOINT_TIME_SHARE)

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from recurra.apps.data.store import Examples
 from recurra.apps.training.optimizer import AdamW
-from recurra.apps.training.store import Examples
 from recurra.apps.training.task import Recipe, Task
 
 
@@ -25,7 +25,8 @@ class Step:
     """The traced step. A batch is shared out among the replicas, so their number does not change it."""
 
     def __init__(self, task: Task, recipe: Recipe, strategy: tf.distribute.Strategy) -> None:
-        self._task, self._strategy = task, strategy
+        self._task = task
+        self._strategy = strategy
         self._weights = task.model.trainable_weights
         self.optimizer = AdamW(self._weights, recipe)
         self._devices = strategy.extended.worker_devices if strategy.num_replicas_in_sync > 1 else [None]

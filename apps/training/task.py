@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -34,6 +34,17 @@ class Task(Protocol):
 
     def score(self) -> dict[str, float]:
         """Figures on the dev set. The first decides which weights are kept."""
+
+
+class EpochRule(NamedTuple):
+    """The epochs fall with the square root of a corpus's size, so the steps still rise with it."""
+
+    effort: float
+    least: int
+    most: int
+
+    def for_size(self, size: float) -> int:
+        return int(np.clip(round(self.effort / size**0.5), self.least, self.most))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 # How many snapshots the moving average spans. Neighbouring steps differ too little to be worth reading.
 SNAPSHOTS_IN_AVERAGE = 8
+EARLY_FADING = 3  # until then, the n-th snapshot has about this many n-ths of the weight
 
 
 def read(variables: Sequence[Any]) -> list[np.ndarray]:
@@ -43,7 +44,7 @@ def update_average(average: list[np.ndarray], variables: Sequence[Any], count: i
     if not average:
         average.extend(snapshot(variables))
         return
-    kept = 1 - max(1 / SNAPSHOTS_IN_AVERAGE, 3 / (count + 2))
+    kept = 1 - max(1 / SNAPSHOTS_IN_AVERAGE, EARLY_FADING / (count + EARLY_FADING - 1))
     for mean, values in zip(average, read(variables), strict=True):
         mean -= values
         mean *= kept

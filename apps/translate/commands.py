@@ -6,29 +6,31 @@ from typing import Any
 
 import click
 
-from recurra.apps import console
 from recurra.apps import translate as app
-from recurra.apps.compare import compare as compare_cells
-from recurra.apps.pipes import answer_as_they_come
+from recurra.apps.console import options as shared
+from recurra.apps.console.compare import compare as compare_cells
+from recurra.apps.console.pipes import answer_as_they_come
+from recurra.apps.console.printing import print_figures, print_json
+from recurra.apps.translate.options import ATTENTIONS
 
-pair_options = console.together(
+pair_options = shared.together(
     click.argument("data", metavar="PAIRS | SOURCE"),
     click.argument("target", required=False),
-    console.once("--source-column", metavar="COL"),
-    console.once("--target-column", metavar="COL"),
+    shared.once("--source-column", metavar="COL"),
+    shared.once("--target-column", metavar="COL"),
 )
-task_options = console.together(
+task_options = shared.together(
     pair_options,
     click.option(
         "--dev", metavar="DATA", multiple=True, help="Pairs; or give it twice, source and then target."
     ),
     click.option(
         "--attention",
-        type=click.Choice(app.ATTENTIONS, case_sensitive=False),
+        type=click.Choice(ATTENTIONS, case_sensitive=False),
         help="[default: multiplicative]",
     ),
-    console.pretrained_option,
-    console.budget_options,
+    shared.pretrained_option,
+    shared.budget_options,
 )
 greedy_option = click.option(
     "--greedy", is_flag=True, help="Take the likeliest piece at each step, with no beam."
@@ -48,31 +50,31 @@ def translate() -> None:
 
 @translate.command()
 @task_options
-@console.cell_option()
-@console.output_options
+@shared.cell_option()
+@shared.output_options
 def train(dev: tuple[str, ...], **options: Any) -> None:
     """Train on sentence pairs, and export a SavedModel."""
-    print(app.train(started=console.STARTED, **_dev_files(dev), **options).path)
+    print(app.train(**_dev_files(dev), **options).path)
 
 
 @translate.command()
-@console.model_argument
+@shared.model_argument
 @pair_options
 @greedy_option
-@console.encoding_option
-@console.json_option
+@shared.encoding_option
+@shared.json_option
 def evaluate(model: str, as_json: bool, **options: Any) -> None:
     """Score an export with sacreBLEU."""
-    console.print_figures(app.load(model).evaluate(**options), as_json)
+    print_figures(app.load(model).evaluate(**options), as_json)
 
 
 @translate.command()
-@console.model_argument
-@console.file_argument
+@shared.model_argument
+@shared.file_argument
 @greedy_option
-@console.text_option
-@console.encoding_option
-@console.json_option
+@shared.text_option
+@shared.encoding_option
+@shared.json_option
 def predict(model: str, file: str, greedy: bool, as_json: bool, **options: Any) -> None:
     """Translate each line of FILE, or of standard input."""
     translator = app.load(model)
@@ -80,7 +82,7 @@ def predict(model: str, file: str, greedy: bool, as_json: bool, **options: Any) 
     def print_answers(texts: Iterable[str]) -> None:
         for answer in translator.stream(texts, greedy):
             if as_json:
-                console.print_json(answer)
+                print_json(answer)
             else:
                 print(answer["translation"])
 
@@ -89,8 +91,8 @@ def predict(model: str, file: str, greedy: bool, as_json: bool, **options: Any) 
 
 @translate.command()
 @task_options
-@console.cell_option(multiple=True)
-@console.json_option
+@shared.cell_option(multiple=True)
+@shared.json_option
 def compare(cells: list[str], as_json: bool, dev: tuple[str, ...], **options: Any) -> None:
     """Train several cells under one budget, and print quality, time, latency and size."""
     compare_cells(functools.partial(app.train, **_dev_files(dev), **options), cells, as_json)

@@ -2,23 +2,32 @@
 
 import logging
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
+from recurra.apps.data.corpus import Corpus, ExampleKind, kept_corpus, read_corpus
+from recurra.apps.data.store import ExampleStore
 from recurra.apps.errors import UserError
 from recurra.apps.formats import Choices, Pair, Skipped, Source, read_pairs
 from recurra.apps.modelling.embeddings import narrowed
 from recurra.apps.text import END, Subwords
-from recurra.apps.training.corpus import ExampleKind, kept_corpus, read_corpus
-from recurra.apps.training.preparation import continued, earlier_run, model_shape, warn_of_forgetting
-from recurra.apps.training.settings import Settings
-from recurra.apps.training.store import ExampleStore
-from recurra.apps.translate.model import TranslationModel
+from recurra.apps.translate.config import TranslationConfig
+from recurra.apps.translate.network import TranslationNetwork
+from recurra.apps.translate.options import Options
 from recurra.apps.translate.task import TranslateTask
+from recurra.apps.versions.continuing import continued, earlier_run, model_shape, warn_of_forgetting
 
 MOST_PIECES = 250  # on either side of a training pair
 SAMPLE_PAIRS = 100_000
+PIECES_A_ROOT_CHARACTER = 3  # the vocabulary grows with the square root of the text
+VOCABULARY_BOUNDS = (500, 12_000)
+# A sentence is cut at this many times the characters that nearly all of training's sources stay within.
+LONGEST_FACTOR = 1.5
+NEARLY_ALL = 0.999
+LONGEST_BOUNDS = (100, 900)
+SMALL_CORPUS_PAIRS = 5000
+PRETRAINED_SHARE = 0.9
+RANDOM_SHARE = 0.4  # kept beside a pretrained vector, to tell apart pieces that differ only in case
 
 PAIRS = ExampleKind(
     text=lambda pair: pair.source,
@@ -28,73 +37,56 @@ PAIRS = ExampleKind(
 )
 
 
-def prepare(
-    settings: Settings,
-    data: tuple[Source, Source | None],
-    dev: tuple[Source | None, Source | None],
-    columns: dict[str, Any],
-    attention: str | None,
-) -> TranslateTask:
-    """`data` and `dev` are each a source of pairs and None, or the two sides' sources."""
-    if settings.units and settings.units % 2:
-        raise UserError(
-            f"--units must be even, as the encoder's two directions share it. Got {settings.units}."
-        )
-    run = earlier_run(settings, TranslationModel, attention=attention)
-    earlier, kept = run and run.model, kept_corpus(run and run.kept, PAIRS)
-    if earlier and not kept:
+def prepare(options: Options, format: int) -> TranslateTask:
+    run = earlier_run(options, TranslationNetwork, attention=options.attention)
+    kept = kept_corpus(run.kept, PAIRS) if run else None
+    if run and not kept:
         warn_of_forgetting()
+    corpus = _read(options, format, kept)
+    if run:
+        config = run.model.config
+        train = _encoded(corpus.train, Subwords.from_config(config.subwords))
+        outputs = _outputs(train, config.vocabulary_size, known=config.outputs)
+        return TranslateTask(continued(run.model, options, outputs=outputs), train, corpus)
 
-    def read(source: Source, skipped: Skipped, choices: Choices, is_dev: bool) -> Iterator[Pair]:
-        options: dict[str, Any] = columns | {"encoding": settings.encoding, "choices": choices}
-        return read_pairs(source, (dev if is_dev else data)[1], skipped=skipped, **options)
-
-    corpus = read_corpus(read, data[0], dev[0], PAIRS, settings, kept)
     sample = corpus.train.sample(SAMPLE_PAIRS)
-    texts = [text for pair in sample for text in pair]
-    characters = sum(map(len, texts))
-    # Each character of an alphabet such as Chinese takes a row that no merged piece can have.
-    size = int(np.clip(3 * characters**0.5, 500, 12_000)) + len(set().union(*texts)) // 2
-    if earlier:
-        subwords = earlier.subwords
-    else:  # A name on both sides of a pair is still in one example.
-        subwords = Subwords.learn(
-            map(" ".join, sample), size, lowercase=False, keep_rare=settings.format == 1
-        )
+    subwords = _vocabulary(sample, keep_rare=format == 1)
     train = _encoded(corpus.train, subwords)
+    network = TranslationNetwork(_new_config(options, subwords, train, sample))
+    if options.pretrained:
+        _start_from_pretrained(network, subwords, str(options.pretrained), sample, format)
+    return TranslateTask(network, train, corpus)
 
-    used, lengths = np.zeros(len(subwords), bool), np.zeros(2)
-    for source, target in train:
-        used[target] = True
-        lengths += len(source), len(target)
-    known = earlier.config["outputs"] if earlier else [END]
-    used[known] = False
-    outputs = [*known, *np.flatnonzero(used).tolist()]
-    if earlier:
-        return TranslateTask(continued(earlier, settings, outputs=outputs), train, corpus)
 
-    config = {
-        "subwords": subwords.to_config(),
-        "outputs": outputs,
-        "attention": attention or "multiplicative",
-        "length_ratio": max(lengths[1] / lengths[0], 1.0),
-        "longest": int(np.clip(1.5 * np.quantile([len(pair.source) for pair in sample], 0.999), 100, 900)),
-    }
-    small = len(train) < 5000
-    model = TranslationModel(
-        config
-        | model_shape(
-            settings, cell="gru", units=128 if small else 256, layers=1 if small else 2, dropout=0.2
+def _read(options: Options, format: int, kept: Corpus | None) -> Corpus:
+    def read(source: Source, skipped: Skipped, choices: Choices, is_dev: bool) -> Iterator[Pair]:
+        return read_pairs(
+            source,
+            options.dev_target if is_dev else options.target,
+            source_column=options.source_column,
+            target_column=options.target_column,
+            encoding=options.encoding,
+            skipped=skipped,
+            choices=choices,
         )
-    )
-    if settings.pretrained:
-        _start_from_pretrained(model, settings, texts)
-    return TranslateTask(model, train, corpus)
+
+    return read_corpus(read, options.data, options.dev, PAIRS, format, kept)
+
+
+def _vocabulary(sample: list[Pair], keep_rare: bool) -> Subwords:
+    texts = [text for pair in sample for text in pair]
+    size = int(np.clip(PIECES_A_ROOT_CHARACTER * sum(map(len, texts)) ** 0.5, *VOCABULARY_BOUNDS))
+    # Each character of an alphabet such as Chinese takes a row that no merged piece can have.
+    size += len(set().union(*texts)) // 2
+    # The sides are joined, as a name on both is still in one example.
+    return Subwords.learn(map(" ".join, sample), size, lowercase=False, keep_rare=keep_rare)
 
 
 def _encoded(pairs: ExampleStore, subwords: Subwords) -> ExampleStore:
     def encode(chunk: list[Pair]) -> Iterator[tuple[np.ndarray, ...]]:
-        both = zip(*map(subwords.encode_all, zip(*chunk, strict=True)), strict=True)
+        sources = subwords.encode_all(pair.source for pair in chunk)
+        targets = subwords.encode_all(pair.target for pair in chunk)
+        both = zip(sources, targets, strict=True)
         return (pair for pair in both if all(0 < len(ids) <= MOST_PIECES for ids in pair))
 
     encoded = pairs.map(encode, size=lambda pair: max(map(len, pair)) + 1)
@@ -109,13 +101,46 @@ def _encoded(pairs: ExampleStore, subwords: Subwords) -> ExampleStore:
     return encoded
 
 
-def _start_from_pretrained(model: TranslationModel, settings: Settings, texts: list[str]) -> None:
+def _outputs(train: ExampleStore, vocabulary_size: int, known: list[int]) -> list[int]:
+    """The `known` pieces, and then any others that the targets use."""
+    is_new = np.zeros(vocabulary_size, bool)
+    for _, target in train:
+        is_new[target] = True
+    is_new[known] = False
+    return [*known, *np.flatnonzero(is_new).tolist()]
+
+
+def _new_config(
+    options: Options, subwords: Subwords, train: ExampleStore, sample: list[Pair]
+) -> TranslationConfig:
+    source_pieces = target_pieces = 0
+    for source, target in train:
+        source_pieces += len(source)
+        target_pieces += len(target)
+    longest = LONGEST_FACTOR * np.quantile([len(pair.source) for pair in sample], NEARLY_ALL)
+    if len(train) < SMALL_CORPUS_PAIRS:
+        shape = model_shape(options, cell="gru", units=128, layers=1, dropout=0.2)
+    else:
+        shape = model_shape(options, cell="gru", units=256, layers=2, dropout=0.2)
+    return TranslationConfig(
+        subwords=subwords.to_config(),
+        outputs=_outputs(train, len(subwords), known=[END]),
+        attention=options.attention or "multiplicative",
+        length_ratio=max(target_pieces / source_pieces, 1.0),
+        longest=int(np.clip(longest, *LONGEST_BOUNDS)),
+        **shape,
+    )
+
+
+def _start_from_pretrained(
+    network: TranslationNetwork, subwords: Subwords, name: str, sample: list[Pair], format: int
+) -> None:
     """The vocabulary stays our own, which keeps case and spacing. Its rows start from the pretrained ones."""
     from recurra.apps.text.pretrained import load_pretrained
 
-    start = model.embedding.table.numpy()
-    vectors = load_pretrained(str(settings.pretrained), texts, settings.format).vectors_for(model.subwords)
+    start = network.embedding.table.numpy()
+    vectors = load_pretrained(name, [text for pair in sample for text in pair], format).vectors_for(subwords)
     vectors = narrowed(vectors - vectors.mean(axis=0), start.shape[1]) * start.std()
-    # Some of the random start is kept, to tell apart pieces that differ only in case.
-    start[:, : vectors.shape[1]] = 0.9 * vectors + 0.4 * start[:, : vectors.shape[1]]
-    model.embedding.table.assign(start)
+    shared = slice(vectors.shape[1])
+    start[:, shared] = PRETRAINED_SHARE * vectors + RANDOM_SHARE * start[:, shared]
+    network.embedding.table.assign(start)

@@ -1,32 +1,37 @@
 """Training a translator: batches, loss, the export and the report."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from recurra.apps.data.collating import padded, rounded_batch
+from recurra.apps.data.corpus import Corpus
+from recurra.apps.data.store import ExampleStore
 from recurra.apps.formats import Pair
-from recurra.apps.modelling.batching import padded, rounded_batch
+from recurra.apps.pipeline import Review
+from recurra.apps.reports.sections import Heatmap, Table
+from recurra.apps.serving.endpoints import TEXTS, checked_texts, expect_same, text_endpoint
 from recurra.apps.serving.export import Endpoint
 from recurra.apps.serving.load import Export, group_by_length
 from recurra.apps.text import PADDING
-from recurra.apps.training.charts import Heatmap, Table
-from recurra.apps.training.corpus import Corpus
-from recurra.apps.training.exports import checked_texts, expect_same, text_endpoint
-from recurra.apps.training.pipeline import Review
-from recurra.apps.training.standing import Standing
-from recurra.apps.training.store import ExampleStore
-from recurra.apps.training.task import Recipe
+from recurra.apps.training.task import EpochRule, Recipe
 from recurra.apps.translate.loss import smoothed_cross_entropy
-from recurra.apps.translate.model import TranslationModel
+from recurra.apps.translate.network import TranslationNetwork
 from recurra.apps.translate.predictor import Translator
 from recurra.apps.translate.scores import corpus_scores
+from recurra.apps.translate.signatures import Signatures
+from recurra.apps.versions.standing import Standing
 from recurra.layers.typing import Tensor
 
 MOST_SCORED = 1000
 LEAST_GAIN = 2.0  # in chrF, over a trivial answer
+EPOCHS = EpochRule(effort=10_000, least=2, most=30)
+BATCH_A_ROOT_TOKEN = 1.5  # a batch grows with the square root of the corpus
+SCORE_TOLERANCE = 0.02  # between the export and the network, as rounding may turn a near tie
+SHOWN_SAMPLES = 20
+MAPPED_SAMPLES = 3
 LONGEST_MAPPED = 500  # characters of a sample whose attention is drawn
 
 
@@ -36,23 +41,26 @@ class TranslateTask:
     higher_is_better = True
     batch_signature = (tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None], tf.int32)) * 2
 
-    def __init__(self, model: TranslationModel, train: ExampleStore, corpus: Corpus) -> None:
-        self.model, self.train, self.corpus = model, train, corpus
-        self.dev, self.keep = corpus.scored_dev, corpus.keep
+    def __init__(self, network: TranslationNetwork, train: ExampleStore, corpus: Corpus) -> None:
+        config = network.config
+        self.model = network
+        self.train = train
+        self.corpus = corpus
+        self.dev = corpus.scored_dev
+        self.keep = corpus.keep
         self.left_out = corpus.left_out
-        self.output_places = np.zeros(len(model.subwords), np.int32)
-        self.output_places[model.config["outputs"]] = np.arange(len(model.config["outputs"]))
+        self.output_places = np.zeros(config.vocabulary_size, np.int32)
+        self.output_places[config.outputs] = np.arange(len(config.outputs))
         self.scored: list[Pair] = corpus.dev.sample(MOST_SCORED)
+        self.signatures = Signatures(network)
         self._greedy = tf.function(
-            functools.partial(model.call, beam=1),
-            input_signature=[tf.TensorSpec([None], tf.string)],
-            autograph=False,
+            self.signatures.translate_greedily, input_signature=[TEXTS], autograph=False
         )
         tokens = int(train.sizes.sum())
         self.recipe = Recipe(
-            epochs=int(np.clip(round(10_000 / tokens**0.5), 2, 30)),
+            epochs=EPOCHS.for_size(tokens),
             learning_rate=3e-3,
-            batch_tokens=rounded_batch(1.5 * tokens**0.5),
+            batch_tokens=rounded_batch(BATCH_A_ROOT_TOKEN * tokens**0.5),
             rate_factors={"embedding": 1.5},
             weight_decay=0.1,
             averaging=0.1,
@@ -68,10 +76,9 @@ class TranslateTask:
     def loss(
         self, source: Tensor, source_lengths: Tensor, targets: Tensor, lengths: Tensor
     ) -> tuple[Tensor, Tensor]:
-        states, _ = self.model.teacher_forced(source, source_lengths, targets, lengths, training=True)
-        return smoothed_cross_entropy(states, self.model.output_table(), targets, lengths), tf.reduce_sum(
-            lengths
-        )
+        states, _ = self.model.call(source, source_lengths, targets, lengths, training=True)
+        loss = smoothed_cross_entropy(states, self.model.output_table(), targets, lengths)
+        return loss, tf.reduce_sum(lengths)
 
     def _translate(self, pairs: Sequence[Pair]) -> list[str]:
         translations = np.empty(len(pairs), object)
@@ -90,28 +97,30 @@ class TranslateTask:
         """Gradient descent fits all of a translator."""
 
     def endpoints(self) -> dict[str, Endpoint]:
+        signatures = Signatures(self.model.for_export())
         return {
-            "serving_default": text_endpoint(self.model.call),
-            "greedy": text_endpoint(functools.partial(self.model.call, beam=1)),
+            "serving_default": text_endpoint(signatures.translate),
+            "greedy": text_endpoint(signatures.translate_greedily),
         }
 
     def metadata(self) -> dict[str, Any]:
-        return {"attention": self.model.config["attention"], "reading": self.corpus.reading}
+        return {"attention": self.model.config.attention, "reading": self.corpus.reading}
 
     def measure(self, export: Export) -> dict[str, float]:
         return self._figures(Translator.of(export).translations(self.scored))
 
     def review(self, export: Export) -> Review:
         sources = checked_texts(pair.source for pair in self.scored)
-        exported, trained = export.run("greedy", text=sources)["score"], self._greedy(sources)["score"]
-        expect_same("scores", exported, trained, tolerance=0.02)  # rounding may turn a near tie
+        exported = export.run("greedy", text=sources)["score"]
+        trained = self._greedy(sources)["score"]
+        expect_same("scores", exported, trained, SCORE_TOLERANCE)
         translations = Translator.of(export).translations(self.scored)
         samples = [
             (pair.source, ours, pair.target) for pair, ours in zip(self.scored, translations, strict=True)
         ]
-        samples = samples[:: max(len(samples) // 20, 1)]
+        samples = samples[:: max(len(samples) // SHOWN_SAMPLES, 1)]
         short = [sample[:2] for sample in samples if len(sample[0]) <= LONGEST_MAPPED]
-        maps = [self._attention_map(*sample) for sample in short[:3] if self.model.attentions]
+        maps = [self._attention_map(*sample) for sample in short[:MAPPED_SAMPLES] if self.model.attentions]
         figures = self._figures(translations)
         table = Table("Samples", ["source", "translation", "reference"], samples)
         return Review(figures, [table, *maps], self._standing(figures["chrf"], translations))
@@ -127,11 +136,10 @@ class TranslateTask:
         return Standing("chrf", chrf, best, scores[best], chrf >= min(scores[best] + LEAST_GAIN, 100))
 
     def _attention_map(self, source: str, translation: str) -> Heatmap:
-        ids = self.model.subwords.encode_all([source, translation])
-        _, weights = self.model.teacher_forced(
-            *map(tf.constant, self.collate([ids], np.random.default_rng()))
-        )
-        columns, rows = ([*self.model.subwords.pieces[side], "<end>"] for side in ids)
+        subwords = self.signatures.subwords
+        ids = subwords.encode_all([source, translation])
+        _, weights = self.model.call(*map(tf.constant, self.collate([ids], np.random.default_rng())))
+        columns, rows = ([*subwords.pieces[side], "<end>"] for side in ids)
         return Heatmap(
             "Attention", np.mean(weights[0], axis=0), rows, columns, "The last layer's, over its heads."
         )

@@ -7,7 +7,7 @@ import keras
 from keras import ops
 from keras.src.layers.rnn.dropout_rnn_cell import DropoutRNNCell
 
-from recurra.layers.arguments import argument_names, by_name
+from recurra.layers.arguments import FullSignature, argument_names, by_name
 from recurra.layers.engine.primitives import as_tensor
 from recurra.layers.typing import Shape, State, Tensor, Weights
 
@@ -37,6 +37,7 @@ class Cell(keras.layers.Layer, DropoutRNNCell):
             any Keras layer.
     """
 
+    __signature__ = FullSignature()
     gates = 1
     # Keyword arguments and their defaults. A subclass lists only those that it adds or changes.
     # Each becomes an attribute, and is saved with the model.
@@ -94,6 +95,15 @@ class Cell(keras.layers.Layer, DropoutRNNCell):
     def all_options(cls) -> dict[str, Any]:
         """The `options` of this class and its parents."""
         return {k: v for parent in reversed(cls.__mro__) for k, v in vars(parent).get("options", {}).items()}
+
+    @classmethod
+    def passed_options(cls) -> dict[str, Any]:
+        """Those that have an effect."""
+        return cls.without_lacking(cls.all_options())
+
+    @classmethod
+    def positional_order(cls) -> list[str]:
+        return argument_names(cls.keras_cell)
 
     @property
     def state_size(self) -> Any:
@@ -206,7 +216,8 @@ class Cell(keras.layers.Layer, DropoutRNNCell):
         # A cell that Keras has too leaves out its own options at their defaults, so that Keras can read the rest.
         is_in_keras = "keras_cell" in vars(type(self))
         for name, default in self.all_options().items():
-            family, value = _keras_family(name), getattr(self, name)
+            family = _keras_family(name)
+            value = getattr(self, name)
             is_own = is_in_keras and name not in argument_names(self.keras_cell)
             if name in self.lacks or (is_own and value == default):
                 continue

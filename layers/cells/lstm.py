@@ -67,7 +67,8 @@ class LSTMCell(Cell):
 
     def remember(self, z: dict[str, Tensor], c: Tensor) -> Tensor:
         """c', from the gates before their activations."""
-        gate, g = self.recurrent_activation, self.activation(z["g"])
+        gate = self.recurrent_activation
+        g = self.activation(z["g"])
         if self.forget_gate == "coupled":
             return g + gate(z["f"]) * (c - g)
         return (c if self.forget_gate == "none" else gate(z["f"]) * c) + gate(z["i"]) * g

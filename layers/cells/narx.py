@@ -50,7 +50,8 @@ class NARXCell(Cell):
         return [size for size in (self.feedback * self.units, (self.taps - 1) * self.hidden_units) if size]
 
     def build(self, input_shape: Any) -> None:
-        features, hidden = input_shape[-1] - self.units * self.teacher_forcing, self.hidden_units
+        features = input_shape[-1] - self.units * self.teacher_forcing
+        hidden = self.hidden_units
         if features < 1:
             raise ValueError(f"Expected inputs and then {self.units} true outputs. Received: {input_shape}")
         self.kernel = self.add_role_weight("kernel", "kernel", (features, self.taps * hidden))
@@ -65,13 +66,15 @@ class NARXCell(Cell):
     def project(self, weights: Weights, inputs: Tensor) -> Tensor:
         if not self.teacher_forcing:
             return ops.matmul(inputs, weights["kernel"])
-        x, truth = inputs[:, : -self.units], inputs[:, -self.units :]
+        x = inputs[:, : -self.units]
+        truth = inputs[:, -self.units :]
         return ops.concatenate([ops.matmul(x, weights["kernel"]), truth], axis=-1)
 
     def step(self, weights: Weights, projected: Tensor, state: State) -> tuple[Tensor, State]:
         line, *pending = state
         if self.teacher_forcing:
-            projected, truth = projected[:, : -self.units], projected[:, -self.units :]
+            truth = projected[:, -self.units :]
+            projected = projected[:, : -self.units]
         if pending:
             projected, pending[0] = add_delayed(projected, pending[0])
         h = self.activation(

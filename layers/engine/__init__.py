@@ -1,13 +1,15 @@
 """Runs a cell over sequences, or a recursive layer over trees, by the fastest route that the context allows."""
 
 import contextlib
+from typing import Any
 
 import keras
 
-from recurra.layers.engine import callers, cudnn, portable, tree_loop
+from recurra.layers.engine import callers, cudnn, portable
 from recurra.layers.engine.devices import is_on_gpu
 from recurra.layers.engine.job import Job, Result, TreeJob
 from recurra.layers.engine.primitives import has_dynamic_shapes
+from recurra.layers.engine.trees import loop as tree_loop
 from recurra.layers.typing import Tensor
 
 NO_CUDNN = (
@@ -26,8 +28,12 @@ def scan(job: Job, *, training: bool, unroll: bool = False, siblings: int = 1) -
     return _scan_on_cpu(job, training, siblings)
 
 
+def may_use_cudnn(cell: Any, use_cudnn: bool | str, unroll: bool) -> bool:
+    return bool(use_cudnn and cell.cudnn_kernel and not unroll)
+
+
 def _scan_on_gpu(job: Job, unroll: bool) -> Result:
-    if job.use_cudnn and job.cell.cudnn_kernel and not unroll:
+    if may_use_cudnn(job.cell, job.use_cudnn, unroll):
         with contextlib.suppress(NotImplementedError):
             return cudnn.scan(job)
     if job.use_cudnn is True:

@@ -85,7 +85,8 @@ def _holding_memory(inputs: Tensor, kernel: Tensor, is_read: Tensor) -> tuple[Te
 
 
 def _run(job: Job, inputs: Tensor, kernel: Tensor, all_outputs: bool) -> Result:
-    weights, cell = job.weights, job.cell
+    weights = job.weights
+    cell = job.cell
     bias = weights["bias"]
     if cell.cudnn_kernel == "gru":
         bias = ops.stack([bias, weights["recurrent_bias"]])

@@ -83,7 +83,7 @@ def needs_padding(route: Callable[..., Result]) -> Callable[..., Result]:
         if not job.is_flat:
             return route(job, *args, **kwargs)
 
-        from recurra.layers.engine import flat  # it needs TensorFlow, as the apps that use it do
+        from recurra.layers import flat  # it needs TensorFlow, as flat batches do
 
         outputs, state = route(replace(job, inputs=flat.spread(job.inputs, job.mask)), *args, **kwargs)
         return flat.flatten(outputs, job.mask) if job.all_outputs else outputs, state

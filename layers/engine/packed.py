@@ -8,7 +8,6 @@ from typing import Any
 
 import tensorflow as tf
 
-from recurra.layers.engine.flat import true_places
 from recurra.layers.engine.job import Job, Result
 from recurra.layers.typing import Tensor
 
@@ -44,7 +43,8 @@ def scan(job: Job) -> Result:
 
 def _run(job: Job, inputs: Tensor, counts: Tensor, order: Tensor) -> list[Tensor]:
     """Each slot's output, and its state if that is wanted, after a row of zeros."""
-    steps, projected = tf.size(counts), job.project(job.weights, inputs)
+    steps = tf.size(counts)
+    projected = job.project(job.weights, inputs)
     projected = _array(projected, steps).split(projected, counts)
     state = [tf.gather(s, order) for s in job.state]
     sizes = {
@@ -72,3 +72,8 @@ def _run(job: Job, inputs: Tensor, counts: Tensor, order: Tensor) -> list[Tensor
 
 def _array(like: Tensor, size: Tensor) -> tf.TensorArray:
     return tf.TensorArray(like.dtype, size, infer_shape=False, element_shape=[None, *like.shape[1:]])
+
+
+def true_places(mask: Tensor) -> Tensor:
+    """The places in the flattened `mask` where it holds."""
+    return tf.reshape(tf.where(tf.reshape(mask, [-1])), [-1])

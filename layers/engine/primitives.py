@@ -110,7 +110,8 @@ def scan(
         tf.nest.map_structure(lambda new, old: new.set_shape(old.shape), after, carry)
         return i + 1, after, tf.nest.map_structure(lambda array, x: array.write(t, x), outputs, output)
 
-    steps, like = tf.shape(sequences[0])[0], carry if like is None else like
+    steps = tf.shape(sequences[0])[0]
+    like = carry if like is None else like
     # Reading from lists keeps each step's gradient as small as the step.
     inputs = [tf.TensorArray(x.dtype, steps, element_shape=x.shape[1:]).unstack(x) for x in sequences]
     outputs = tf.nest.map_structure(lambda x: tf.TensorArray(x.dtype, steps, element_shape=x.shape), like)

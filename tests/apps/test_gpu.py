@@ -6,9 +6,8 @@ import tensorflow as tf
 from exports import assert_core_ops_only, nodes_of
 from tensorflow.python.framework import kernels
 
-from recurra.apps import classify, forecast, samples, tag, translate
+from recurra.apps import classify, forecast, pipeline, samples, tag, translate
 from recurra.apps.serving import export, rules
-from recurra.apps.training import pipeline
 from recurra.apps.training.step import Step
 
 SMALL = {"units": 8, "layers": 2}
@@ -45,7 +44,8 @@ def trace(app, monkeypatch, **options):
 
 def has_gpu_kernel(node):
     def allows(constraint):
-        value, allowed = node.attr[constraint.name], constraint.allowed_values.list
+        value = node.attr[constraint.name]
+        allowed = constraint.allowed_values.list
         return value.type in allowed.type if allowed.type else value.s in allowed.s
 
     return any(

@@ -24,7 +24,8 @@ def lstm_step(x, recurrent, bias, h, c):
 
 
 def gru_step(x, recurrent, bias, h):
-    (x_z, x_r, x_g), (h_z, h_r, h_g) = ops.split(x + bias[0], 3, 1), ops.split(recurrent + bias[1], 3, 1)
+    (x_z, x_r, x_g) = ops.split(x + bias[0], 3, 1)
+    (h_z, h_r, h_g) = ops.split(recurrent + bias[1], 3, 1)
     z = ops.sigmoid(x_z + h_z)
     return [z * h + (1 - z) * ops.tanh(x_g + ops.sigmoid(x_r + h_r) * h_g)]
 

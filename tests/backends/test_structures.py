@@ -19,7 +19,9 @@ def test_beam_search_finds_the_likeliest_sequences():
         return ops.take(table, tokens, axis=0), [state[0] + 1]
 
     options = {"end_token": 0, "max_length": 2, "limits": np.array([2, 1]), "length_penalty": 0}
-    start, state, log_probs = np.array([5, 6]), [np.zeros(2, "float32")], log_softmax(table, axis=1)
+    start = np.array([5, 6])
+    state = [np.zeros(2, "float32")]
+    log_probs = log_softmax(table, axis=1)
     result = decode(step, start, state, beam_size=3, banned=[2], no_repeat_ngram=1, **options)
     pairs = sorted([(1, 3), (3, 1)], key=lambda pair: -log_probs[5, pair[0]] - log_probs[pair])
     tokens = ops.convert_to_numpy(result.tokens)
@@ -33,10 +35,12 @@ def test_crf_matches_brute_force():
     rng = np.random.default_rng(0)
     crf = CRF(3, **span_constraints("OBI"))
     crf.set_weights([rng.normal(size=w.shape) for w in crf.weights])
-    (moves, start, end), emissions = crf.get_weights(), rng.normal(size=(1, 3, 3)).astype("float32")
+    (moves, start, end) = crf.get_weights()
+    emissions = rng.normal(size=(1, 3, 3)).astype("float32")
     paths = [(a, b) for a, b in itertools.product(range(2), range(3)) if (a, b) != (0, 2)]
     scores = [start[a] + emissions[0, 0, a] + moves[a, b] + emissions[0, 2, b] + end[b] for a, b in paths]
-    mask, (a, b) = np.array([[True, False, True]]), paths[np.argmax(scores)]
+    mask = np.array([[True, False, True]])
+    (a, b) = paths[np.argmax(scores)]
     tags = crf(emissions, mask=mask)
     assert ops.convert_to_numpy(tags).tolist() == [[a, 0, b]]
     likelihood = ops.convert_to_numpy(crf.log_likelihood(emissions, tags, mask))
@@ -57,14 +61,17 @@ def test_a_model_of_graph_network_attention_and_crf_learns():
 
 
 def crf_model():
-    emissions, tags = keras.Input((None, 3)), keras.Input((None,), dtype="int32")
+    emissions = keras.Input((None, 3))
+    tags = keras.Input((None,), dtype="int32")
     model = keras.Model([emissions, tags], CRF(3)(emissions, tags))
     model.compile(keras.optimizers.SGD(1.0))
     return model
 
 
 def test_the_crf_weighs_each_sequence_as_fit_is_told_to():
-    model, tags, weights = crf_model(), np.eye(2, 4, dtype="int32"), np.array([0.0, 3.0])
+    model = crf_model()
+    tags = np.eye(2, 4, dtype="int32")
+    weights = np.array([0.0, 3.0])
     batch = [np.random.default_rng(0).normal(size=(2, 4, 3)).astype("float32"), tags]
     losses = -ops.convert_to_numpy(model.layers[-1].log_likelihood(*batch))
     assert model.fit(batch, tags, sample_weight=0 * weights, verbose=0).history["loss"] == [0]

@@ -21,7 +21,8 @@ def test_tree_lstm_outputs_and_gradients_match_numpy(arity, data):
     inputs = [keras.Input((None, 3)), keras.Input((None, *links.shape[2:]), dtype="int32")]
     model = keras.Model(inputs, layer([keras.layers.Masking()(inputs[0]), inputs[1]]))
     model.compile(keras.optimizers.SGD(1.0), keras.losses.MeanSquaredError(reduction="sum"))
-    before, features = layer.get_weights(), np.nan_to_num(features)
+    before = layer.get_weights()
+    features = np.nan_to_num(features)
     upstream = reference(layer, *data) * 2 / layer.units
     model.train_on_batch([features, links], np.zeros_like(upstream))
     gradients = [old - new for old, new in zip(before, layer.get_weights(), strict=True)]

@@ -8,7 +8,8 @@ from recurra.layers.attention import AdditiveAttention, MultiplicativeAttention
 
 each_kind = pytest.mark.parametrize("kind", [AdditiveAttention, MultiplicativeAttention])
 rng = np.random.default_rng(0)
-QUERY, MEMORY = rng.normal(size=(3, 2, 5)).astype("float32"), rng.normal(size=(3, 4, 7)).astype("float32")
+QUERY = rng.normal(size=(3, 2, 5)).astype("float32")
+MEMORY = rng.normal(size=(3, 4, 7)).astype("float32")
 MASK = np.array([[1, 1, 1, 1], [0, 1, 0, 1], [0, 0, 0, 0]], bool)
 
 
@@ -20,7 +21,8 @@ def randomised(layer):
 
 def reference(layer):
     w = {"/".join(v.path.split("/")[-2:]): v.numpy() for v in layer.weights}
-    mixed, weights = np.zeros((3, 2, 2, 3)), np.zeros((3, 2, 2, 4))
+    mixed = np.zeros((3, 2, 2, 3))
+    weights = np.zeros((3, 2, 2, 4))
     for row, head, query in np.ndindex(2, 2, 2):  # the last row has nothing to attend to
         q = (QUERY[row, query] @ w["query/kernel"] + w["query/bias"]).reshape(2, 3)[head]
         k, v = (
@@ -28,7 +30,8 @@ def reference(layer):
         )
         additive = isinstance(layer, AdditiveAttention)
         p = softmax(np.tanh(q + k) @ layer.vector.numpy()[head] if additive else k @ q / np.sqrt(3))
-        mixed[row, query, head], weights[row, head, query, MASK[row]] = p @ v, p
+        mixed[row, query, head] = p @ v
+        weights[row, head, query, MASK[row]] = p
     return mixed.reshape(3, 2, 6) @ w["output/kernel"] + w["output/bias"], weights
 
 
@@ -48,7 +51,8 @@ def test_matches_numpy_whatever_the_padding_holds(kind, dtype, tolerance):
 @each_kind
 def test_a_saved_model_keeps_the_weights_and_reads_keras_masks(kind, tmp_path):
     layer = randomised(kind(6, heads=2))
-    query, memory = keras.Input((None, 5)), keras.Input((None, 7))
+    query = keras.Input((None, 5))
+    memory = keras.Input((None, 7))
     keras.Model([query, memory], layer(query, keras.layers.Masking()(memory))).save(tmp_path / "m.keras")
     loaded = keras.saving.load_model(tmp_path / "m.keras")
     output = loaded([QUERY, MEMORY * MASK[..., None]])

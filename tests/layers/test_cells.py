@@ -32,7 +32,8 @@ def test_every_exported_layer_has_a_reference():
 def test_engine_matches_numpy_and_autodiff_of_stock_keras(name, caplog):
     layer = make(name, return_sequences=True, return_state=True)
     stock = keras.layers.RNN(layer.cell, return_sequences=True, return_state=True)
-    x, state = tf.constant(X), [tf.constant(s) for s in random_state(layer.cell, len(X))]
+    x = tf.constant(X)
+    state = [tf.constant(s) for s in random_state(layer.cell, len(X))]
 
     def run(runner, training):
         with tf.GradientTape() as tape:
@@ -87,7 +88,8 @@ def test_weights_and_config_are_interchangeable_with_keras(name):
 
 
 def test_forget_biases():
-    janet, lstm = layers.JANET(200), layers.LSTM(3)
+    janet = layers.JANET(200)
+    lstm = layers.LSTM(3)
     janet.build((None, 1000, 1))
     lstm.build((None, 1000, 1))
     spans = np.exp(janet.cell.bias.numpy()[:200])
@@ -138,7 +140,8 @@ def test_defaults_suit_the_apps(layer_class):
 
 
 def test_tdnn_is_a_causal_convolution():
-    tdnn, convolution = make("tdnn", return_sequences=True), keras.layers.Conv1D(UNITS, 3, padding="causal")
+    tdnn = make("tdnn", return_sequences=True)
+    convolution = keras.layers.Conv1D(UNITS, 3, padding="causal")
     kernel, bias = tdnn.get_weights()
     convolution.build(X.shape)
     convolution.set_weights([np.stack(np.split(kernel, 3, -1)[::-1]), bias])
@@ -166,7 +169,8 @@ def test_teacher_forcing_feeds_back_the_truth_where_there_is_one():
     truth[:, 3:] = np.nan
     inputs = np.concatenate([X, truth], -1)
     layer = randomised(layers.Jordan(UNITS, teacher_forcing=True, return_sequences=True), inputs.shape)
-    y, expected = np.zeros((len(X), UNITS)), []
+    y = np.zeros((len(X), UNITS))
+    expected = []
     for t in range(X.shape[1]):
         expected.append(jordan(layer.get_weights(), X[:, t], [y])[0])
         y = truth[:, t] if t < 3 else expected[-1]

@@ -25,7 +25,9 @@ def random_crf(constraints, scale=1.0, **kwargs):
 
 def brute_force(crf, constraints, emissions, row):
     """Every allowed path, its counts of (emissions, transitions, start, end), and its score."""
-    steps, paths, counts = np.flatnonzero(MASK[row]), [], []
+    steps = np.flatnonzero(MASK[row])
+    paths = []
+    counts = []
     names = ("allowed_transitions", "allowed_starts", "allowed_ends")
     for path in itertools.product(range(3), repeat=len(steps)):
         count = [np.zeros((5, 3)), np.zeros((3, 3)), np.zeros(3), np.zeros(3)]
@@ -52,10 +54,12 @@ def test_matches_brute_force(constraints, scale):
     with tf.GradientTape(persistent=True) as tape:
         tape.watch(padded)
         likelihoods = tf.unstack(crf.log_likelihood(padded, TAGS, MASK))
-    marginals, (best, best_score) = crf.marginals(padded, MASK).numpy(), crf.viterbi(padded, MASK)
+    marginals = crf.marginals(padded, MASK).numpy()
+    (best, best_score) = crf.viterbi(padded, MASK)
     for row, real in enumerate(MASK[:4]):
         paths, counts, scores = brute_force(crf, constraints, emissions, row)
-        gold, expected = paths.index(tuple(TAGS[row, real])), np.exp(log_softmax(scores)) @ counts
+        gold = paths.index(tuple(TAGS[row, real]))
+        expected = np.exp(log_softmax(scores)) @ counts
         assert likelihoods[row].numpy() == pytest.approx(log_softmax(scores)[gold], rel=1e-5, abs=1e-4)
         np.testing.assert_allclose(marginals[row].ravel(), expected[:15], atol=1e-4)
         assert tuple(best.numpy()[row, real]) == paths[scores.argmax()]
@@ -90,8 +94,10 @@ def test_a_graph_takes_any_length_in_full_precision():
 def test_fit_learns_what_only_transitions_can_tell(tmp_path):
     words = np.array([[1, 1, 1, 1, 1], [0, 1, 1, 0, 1]])
     tags = np.array([[1, 2, 0, 1, 2], [0, 1, 2, 0, 0]])
-    word_input, tag_input = keras.Input((None,), dtype="int32"), keras.Input((None,), dtype="int32")
-    emissions, crf = keras.layers.Embedding(2, 3, mask_zero=True)(word_input), CRF(3, **BIO)
+    word_input = keras.Input((None,), dtype="int32")
+    tag_input = keras.Input((None,), dtype="int32")
+    emissions = keras.layers.Embedding(2, 3, mask_zero=True)(word_input)
+    crf = CRF(3, **BIO)
     trainer = keras.Model([word_input, tag_input], crf(emissions, tag_input))
     trainer.compile(keras.optimizers.SGD(0.5), jit_compile=True)
     losses = trainer.fit([words, tags], epochs=15, verbose=0).history["loss"]
@@ -127,8 +133,10 @@ def test_constraints_of_the_wrong_shape_are_refused():
 
 
 def test_the_methods_use_the_attached_mask():
-    crf, words = random_crf(BIO)[0], np.array([[1, 2, 0, 0]])
-    emissions, tags = keras.layers.Embedding(3, 3, mask_zero=True)(words), np.array([[1, 2, -1, 99]])
+    crf = random_crf(BIO)[0]
+    words = np.array([[1, 2, 0, 0]])
+    emissions = keras.layers.Embedding(3, 3, mask_zero=True)(words)
+    tags = np.array([[1, 2, -1, 99]])
     short = tf.identity(emissions[:, :2])
     np.testing.assert_allclose(
         crf.log_likelihood(emissions, tags), crf.log_likelihood(short, tags[:, :2]), 1e-5
@@ -139,7 +147,9 @@ def test_the_methods_use_the_attached_mask():
 
 @pytest.mark.parametrize("tag", [-1, 3, 50])
 def test_a_tag_out_of_range_never_gives_a_number(tag):
-    crf, emissions, tags = CRF(3), tf.zeros((2, 2, 3)), tf.constant([[0, tag], [1, 2]])
+    crf = CRF(3)
+    emissions = tf.zeros((2, 2, 3))
+    tags = tf.constant([[0, tag], [1, 2]])
     with pytest.raises(ValueError, match="from 0 to 2"):
         crf.log_likelihood(emissions, tags)
     with pytest.raises(tf.errors.InvalidArgumentError, match="from 0 to 2"):

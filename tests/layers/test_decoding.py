@@ -8,7 +8,8 @@ from scipy.special import log_softmax, softmax
 
 from recurra.layers.decoding import decode
 
-END, START = 0, 1
+END = 0
+START = 1
 
 
 class Model:
@@ -42,7 +43,9 @@ class Model:
         return log_softmax(h @ self.out + self.bias)
 
     def search(self, row, limit, beam_size=1, length_penalty=1.0, no_repeat_ngram=0, banned=()):
-        live, done, n = [((), 0.0)], [], no_repeat_ngram
+        live = [((), 0.0)]
+        done = []
+        n = no_repeat_ngram
         for _ in range(limit):
             longer = []
             for tokens, total in live:
@@ -92,7 +95,8 @@ def test_each_row_matches_a_search_of_that_row_alone(size, options):
 
 @pytest.mark.parametrize(("beam_size", "jit_compile"), [(1, False), (3, False), (3, True)])
 def test_graphs_take_any_batch_size(beam_size, jit_compile):
-    model, options = Model(400), {"beam_size": beam_size, "no_repeat_ngram": 2, "banned": [3]}
+    model = Model(400)
+    options = {"beam_size": beam_size, "no_repeat_ngram": 2, "banned": [3]}
     signature = [tf.TensorSpec((None, 6)), tf.TensorSpec((None, 6)), tf.TensorSpec((None,), "int32")]
 
     @tf.function(input_signature=signature, jit_compile=jit_compile)

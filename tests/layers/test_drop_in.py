@@ -91,8 +91,10 @@ def test_layers(name, seed):
 
     state = random_state(ours.cell, len(X))
     if seed % 2 and not theirs.go_backwards:
-        merge_mode, state = rng.choice(["concat", "sum", "mul", "ave", None]), 2 * state
-        ours, theirs = layers.Bidirectional(ours, merge_mode), keras.layers.Bidirectional(theirs, merge_mode)
+        merge_mode = rng.choice(["concat", "sum", "mul", "ave", None])
+        state = 2 * state
+        ours = layers.Bidirectional(ours, merge_mode)
+        theirs = keras.layers.Bidirectional(theirs, merge_mode)
     randomised(ours, X.shape), randomised(theirs, X.shape)
     masks = [None, MASK, MASK[..., None]] + [[MASK]] * (name != "SimpleRNN")  # where Keras fails on a list
     call = {

@@ -13,7 +13,8 @@ RANDOM = np.random.default_rng(0)
 
 def states(weights, x, leak):
     """[batch, steps, units]"""
-    state, outputs = [np.zeros((len(x), len(weights[1])))], []
+    state = [np.zeros((len(x), len(weights[1])))]
+    outputs = []
     for t in range(x.shape[1]):
         output, state = leaky(weights, x[:, t], state, leak)
         outputs.append(output)

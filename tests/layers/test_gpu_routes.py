@@ -68,7 +68,8 @@ def test_compile_picks_xla_only_for_one_length_without_cudnn():
 
 
 def test_fifty_lengths_take_a_few_traces(monkeypatch):
-    layer, traces = layers.JANET(4), []
+    layer = layers.JANET(4)
+    traces = []
     model = compiled(layer)
     monkeypatch.setattr(layer, "job", lambda *args, job=layer.job: traces.append(args) or job(*args))
     for steps in range(1, 51):

@@ -24,7 +24,8 @@ def reference(layer, row, with_edge_features):
         return sum(rows, np.zeros(4)) / (max(len(rows), 1) if layer.aggregation == "mean" else 1)
 
     kernel, recurrent, bias = layer.cell.get_weights()
-    h, c = affine(layer.embed, NODES[row]), np.zeros((5, 4))
+    h = affine(layer.embed, NODES[row])
+    c = np.zeros((5, 4))
     for _ in range(layer.rounds):
         inbox = [[] for _ in range(5)]
         for (source, target), features in zip(EDGES[row], EDGE_FEATURES[row], strict=True):
@@ -60,7 +61,8 @@ def test_matches_numpy_whatever_the_padding_holds(options, count, tolerance):
 def test_fit_save_and_export(tmp_path):
     # Only the edges tell a path from a star.
     edges = np.array([[[0, 1], [1, 2], [2, 3], [-1, -1]], [[1, 0], [2, 0], [3, 0], [-1, -1]]] * 60, "int32")
-    nodes, labels = np.array([[1, 1, 1, 1, 0]] * 120, "int32"), np.arange(120) % 2
+    nodes = np.array([[1, 1, 1, 1, 0]] * 120, "int32")
+    labels = np.arange(120) % 2
     keras.utils.set_random_seed(0)
     inputs = [keras.Input((None,), dtype="int32"), keras.Input((None, 2), dtype="int32")]
     graph = GraphNetwork(8, 2, dropout=0.1)(

@@ -9,7 +9,8 @@ from references import CASES, assert_close, randomised
 from recurra import layers
 
 RANDOM = np.random.default_rng(0)
-X, Y = RANDOM.normal(size=(2, 6, 3)).astype("float32"), RANDOM.normal(size=(2, 6, 2)).astype("float32")
+X = RANDOM.normal(size=(2, 6, 3)).astype("float32")
+Y = RANDOM.normal(size=(2, 6, 2)).astype("float32")
 Y[1, 2, 0] = np.nan
 
 
@@ -22,7 +23,8 @@ def network(name, **extra):
 def backpropagate(cell, readout, steps, state=None):
     """Returns predictions, the last state, and the weights after a gradient step of size 1."""
     stock = keras.layers.RNN(cell, return_sequences=True, return_state=True)
-    weights, y = [*cell.trainable_weights, *readout.trainable_weights], Y[:, steps]
+    weights = [*cell.trainable_weights, *readout.trainable_weights]
+    y = Y[:, steps]
     with tf.GradientTape() as tape:
         outputs, *state = stock(X[:, steps], initial_state=state)
         predictions = readout(outputs)
@@ -51,7 +53,8 @@ def test_rtrl_gradient_equals_backpropagation(name):
 @pytest.mark.parametrize("cuts", [[], [1, 2, 4]])
 def test_truncation_carries_the_state_and_not_the_gradient(cuts):
     cell, readout = network("lstm")
-    state, expected = None, []
+    state = None
+    expected = []
     for window in (slice(0, 3), slice(3, 6)):
         predictions, state, weights = backpropagate(cell, readout, window, state)
         expected.append(predictions)

@@ -60,8 +60,10 @@ def test_stock_bidirectional_takes_our_layers():
 @pytest.mark.parametrize("two_way", [False, True])
 def test_an_implicit_mask_counts_beside_an_initial_state(two_way):
     layer = layers.GRU(4, return_sequences=True)
-    layer, state = layers.Bidirectional(layer) if two_way else layer, [np.ones((len(X), 4), "float32")]
-    inputs, given = keras.Input(X.shape[1:]), keras.Input((4,))
+    layer = layers.Bidirectional(layer) if two_way else layer
+    state = [np.ones((len(X), 4), "float32")]
+    inputs = keras.Input(X.shape[1:])
+    given = keras.Input((4,))
     outputs = layer(keras.layers.Masking()(inputs), initial_state=[given] * (1 + two_way))
     model = keras.Model([inputs, given], keras.layers.GlobalAveragePooling1D()(outputs))
     explicit = layer(X, initial_state=state * (1 + two_way), mask=MASK).numpy()

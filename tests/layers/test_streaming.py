@@ -55,7 +55,8 @@ def embedded(*parts):
 
 
 def stream(step, sequences):
-    state, outputs = np.zeros((len(sequences), step.state_size), "float32"), []
+    state = np.zeros((len(sequences), step.state_size), "float32")
+    outputs = []
     for t in range(sequences.shape[1]):
         output, state = step(sequences[:, t], state)
         outputs.append(ops.convert_to_numpy(output))

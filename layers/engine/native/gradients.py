@@ -43,7 +43,8 @@ def with_gradient(
         @tf.custom_gradient
         def gradient(*given: Tensor) -> tuple[Tensors, Callable[..., Tensors]]:
             assert backward
-            own, both = _in_this_graph(structure), _in_this_graph(list(given))
+            own = _in_this_graph(structure)
+            both = _in_this_graph(list(given))
             gradients = tf.nest.flatten(backward(own, saved, both[count:], *nested(both[:count])))
             gradients = shaped(gradients, [tensor.shape for tensor in flat])
             return gradients, lambda *seeds: pull_back(partial(plain_gradient, own), tuple(both), list(seeds))

@@ -136,7 +136,9 @@ class Kernel:
 
     def _outer(self, outer: Outer, areas: Areas, count: Int) -> None:
         assert self.totals
-        code, matmul, matrix = self.code, self.matmul, outer.matrix
+        code = self.code
+        matmul = self.matmul
+        matrix = outer.matrix
         left, rows = (_in_memory(factor, areas) for factor in outer.values)
         right = rows.as_right()
         if matmul.pairs:
@@ -168,7 +170,8 @@ class _Row:
 
     def loop(self, statements: Sequence[Store | Reduce], width: int) -> None:
         """One pass over the columns, for statements of that width."""
-        code, lanes = self.code, host().lanes
+        code = self.code
+        lanes = host().lanes
         for part in within(statement.values[0] for statement in statements):
             if part.is_uniform:
                 self._value(part.cut(0, 1), 0, 1, self.scalars)

@@ -71,7 +71,8 @@ class Call:
     def scratch(self, layout: memory.Layout) -> Int:
         """Memory until the op ends."""
         with self.code.builder.goto_entry_block():
-            address, size = self.code.variable(0), self.code.variable(0)
+            address = self.code.variable(0)
+            size = self.code.variable(0)
         self._blocks.append((address, size))
         size.set(layout.size)
         address.set(self._take(size))

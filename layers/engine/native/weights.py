@@ -41,7 +41,8 @@ class PackedWeights:
 
     def pack(self, task: Int, tasks: Int) -> None:
         """Does one task's share."""
-        code, storage = self._code, self._matmul.storage
+        code = self._code
+        storage = self._matmul.storage
         with code.when(task.equals(0)):
             for weight, tensor in self._sources.items():
                 if isinstance(weight, Buffer):
@@ -95,7 +96,8 @@ class Totals:
 
     def add_up(self, task: Int) -> None:
         """Does one shard's share of writing the outputs."""
-        code, storage = self._code, self._storage
+        code = self._code
+        storage = self._storage
         for weight, result in self._results.items():
             for row in code.range(*_share(_rows(weight), task, self._shards)):
                 total = self.rows(0, weight).row(row)

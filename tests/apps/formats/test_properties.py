@@ -19,8 +19,8 @@ from recurra.apps.formats import (
     read_texts,
     stream_series_rows,
 )
-from recurra.apps.formats.dates import read_date
-from recurra.apps.formats.numerals import NumberReader
+from recurra.apps.formats.series.dates import read_date
+from recurra.apps.formats.tables.numerals import NumberReader
 
 seeded = settings(
     derandomize=True, database=None, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck)
@@ -54,7 +54,8 @@ def test_a_plain_tsv_gives_a_pair_for_every_line(save, rows):
 @seeded
 @given(st.lists(st.tuples(cells("ae\u0301中#_/ 1"), st.booleans()), min_size=1, max_size=6))
 def test_conllu_survives_writing_reading_and_retagging(save, words):
-    text, spans = "", []
+    text = ""
+    spans = []
     for word, space in words:
         word = normalize("NFC", " ".join(("x" + word).split()))
         spans.append((len(text), len(text) + len(word)))

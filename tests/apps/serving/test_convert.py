@@ -28,7 +28,8 @@ def model():
 
 
 def stream(run, state_size):
-    answer, outputs = {"state": np.zeros((1, state_size), "float32")}, []
+    answer = {"state": np.zeros((1, state_size), "float32")}
+    outputs = []
     for ids in IDS.T:
         answer = run(input=ids, state=answer["state"])
         outputs.append(answer["output"])
@@ -48,10 +49,8 @@ def test_the_exported_and_converted_steps_equal_the_full_pass(model, tmp_path, c
         stream(lambda **inputs: export.run("step", **inputs), state_size), expected, atol=1e-4
     )
 
-    full, small = (
-        convert(export.path, tmp_path / "f.tflite"),
-        convert_model(model, tmp_path / "q.tflite", int8=True),
-    )
+    full = convert(export.path, tmp_path / "f.tflite")
+    small = convert_model(model, tmp_path / "q.tflite", int8=True)
     for path, tolerance in ((full, 1e-4), (small, 0.1 * np.abs(expected).max())):
         runner = Interpreter(str(path)).get_signature_runner()
         np.testing.assert_allclose(stream(runner, state_size), expected, atol=tolerance)

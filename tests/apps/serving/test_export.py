@@ -12,9 +12,9 @@ from exports import answer_elsewhere, assert_core_ops_only
 from recurra.apps.errors import UserError
 from recurra.apps.serving import load
 from recurra.apps.serving.export import STAGING, Endpoint, publish
+from recurra.apps.serving.folders import METADATA_FILE
 from recurra.apps.serving.load import Export
 from recurra.apps.serving.rules import ExportError
-from recurra.apps.serving.versions import METADATA_FILE
 from recurra.apps.serving.warmup import WARMUP_FILE, read_warmup
 
 
@@ -34,7 +34,8 @@ def test_a_moved_export_answers_without_the_project_and_holds_its_weights_once(t
     model.compile("adam", "mse")
     model.train_on_batch(np.array([1, 2]), np.ones((2, 2)))
     table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a", "é"], [1, 2]), 0)
-    offset, texts = tf.constant([1.0, 2.0]), {"text": np.array(["é", "a", "?"])}
+    offset = tf.constant([1.0, 2.0])
+    texts = {"text": np.array(["é", "a", "?"])}
     endpoint = Endpoint(
         lambda text: {"y": model(table.lookup(text)) + offset},
         {"text": tf.TensorSpec([None], tf.string)},
@@ -80,7 +81,8 @@ def test_a_failed_write_is_one_message_and_keeps_the_last_version(tmp_path):
     resource = pytest.importorskip("resource")
     publish_function(tmp_path)
     weights = tf.Variable(tf.ones(2**22))
-    limit, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    limit = resource.getrlimit(resource.RLIMIT_FSIZE)
+    handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_FSIZE, (2**23, limit[1]))  # fails the write as a full disk does
     try:
         with pytest.raises(UserError, match="could not be written"):

@@ -39,7 +39,8 @@ def greedy(subwords, text):
     ids = {
         bytes([int(p[1:-1], 16)]) if p[:3] == "<0x" else p.encode(): i for i, p in enumerate(subwords.pieces)
     }
-    rest, found = (clean(text) and " " + clean(text)).encode(), []
+    rest = (clean(text) and " " + clean(text)).encode()
+    found = []
     while rest:
         size = max(n for n in range(1, len(rest) + 1) if rest[:n] in ids)
         found.append(ids[rest[:size]])
@@ -108,7 +109,8 @@ def test_empty_and_huge_inputs(subwords):
 
 
 def test_splits_spell_their_piece(subwords):
-    table, pieces = subwords.splits(), subwords.pieces
+    table = subwords.splits()
+    pieces = subwords.pieces
     for piece, (left, right) in zip(pieces, table, strict=True):
         if len(piece) == 1 or piece[0] == "<":
             assert left == right == -1

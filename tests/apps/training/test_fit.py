@@ -15,10 +15,10 @@ from toy_task import RECIPE, ToyTask, signalling, toy_data, train
 
 from recurra.apps.errors import UserError
 from recurra.apps.training import checkpoint, loop, state, weights
-from recurra.apps.training.earlier import load_earlier
 from recurra.apps.training.run import Run
 from recurra.apps.training.settings import Settings
 from recurra.apps.training.shelf import Shelf
+from recurra.apps.versions.earlier import load_earlier
 
 
 def same_weights(one, other):
@@ -53,7 +53,8 @@ def test_the_seed_decides_the_model(unbroken, tmp_path):
 
 def test_an_early_best_is_restored_and_the_users_options_win(tmp_path):
     class PeaksEarly(ToyTask):
-        higher_is_better, seen = True, []
+        higher_is_better = True
+        seen = []
 
         def score(self):
             self.seen.append(self.model.get_weights())
@@ -71,7 +72,9 @@ def test_scoring_the_average_leaves_training_alone(unbroken, tmp_path):
 
 
 def test_the_average_is_a_moving_one():
-    variable, average, expected = keras.Variable([0.0]), [], 0.0
+    variable = keras.Variable([0.0])
+    average = []
+    expected = 0.0
     for count, value in enumerate(np.random.default_rng(0).normal(size=40), 1):
         variable.assign([value])
         weights.update_average(average, [variable], count)
@@ -118,7 +121,8 @@ def test_resume_names_what_differs(unbroken):
 
 
 def test_a_damaged_or_newer_checkpoint_is_refused(unbroken, tmp_path):
-    whole, path = (unbroken.out / "run/checkpoint.npz").read_bytes(), tmp_path / "checkpoint.npz"
+    whole = (unbroken.out / "run/checkpoint.npz").read_bytes()
+    path = tmp_path / "checkpoint.npz"
     for damaged in (b"", whole[:-50], whole[:-600] + bytes(8) + whole[-592:].replace(b"best", b"pest")):
         path.write_bytes(damaged)
         with pytest.raises(UserError, match="damaged"):
@@ -187,7 +191,9 @@ def test_an_out_that_is_a_file_is_refused(tmp_path):
 @pytest.mark.parametrize("interrupted", [False, True])
 def test_the_schedule_fits_the_minutes(tmp_path, monkeypatch, interrupted):
     """On a made-up clock, where start-up takes 10 s and a step 1 s."""
-    now, rates, real_step = [10.0], [], loop.Step.__call__
+    now = [10.0]
+    rates = []
+    real_step = loop.Step.__call__
 
     def step(self, inputs, rate, *rest):
         now[0] += 1

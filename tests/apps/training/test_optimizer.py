@@ -45,7 +45,8 @@ def test_matches_a_numpy_adamw_that_updates_only_touched_rows():
 def test_a_step_does_not_copy_the_embedding_table():
     examples, dev = toy_data()
     task = ToyTask(dev)
-    step, addresses = Step(task, Recipe(), tf.distribute.get_strategy()), []
+    step = Step(task, Recipe(), tf.distribute.get_strategy())
+    addresses = []
     for count in range(1, 41):
         step(step.prepare(examples, np.arange(200), [count]), 0.01, count, 0.0, False)
         first, second = (np.asarray(task.model.table.embeddings.value.value()) for _ in range(2))

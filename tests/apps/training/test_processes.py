@@ -13,7 +13,7 @@ import toy_task
 from toy_task import pad, toy_data, train
 
 from recurra.apps.serving.load import Export
-from recurra.apps.training.earlier import load_earlier
+from recurra.apps.versions.earlier import load_earlier
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 

@@ -13,14 +13,16 @@ from keras import ops
 from references import assert_close, random_batch, random_state, randomised
 
 from recurra import layers
-from recurra.layers.engine import portable, tree_loop
+from recurra.layers.engine import portable
 from recurra.layers.engine.native.sequences import scan as sequence_scan
 from recurra.layers.engine.native.trees import scan as tree_scan
+from recurra.layers.engine.trees import loop as tree_loop
 
 
 def results(scan, layer, x, mask=None, state=None):
     """The outputs, the last state and every gradient. A job is made once, so dropout is the same for any scan."""
-    x, state = tf.constant(x, layer.compute_dtype), state and [tf.constant(s) for s in state]
+    x = tf.constant(x, layer.compute_dtype)
+    state = state and [tf.constant(s) for s in state]
     generator = getattr(layer.cell, "seed_generator", None)
     if generator:
         generator.state.assign([0, 0])
@@ -235,12 +237,14 @@ def tree_layer(kind):
     seed=st.integers(0, 99),
 )
 def test_random_trees_with_cycles_and_stray_links(kind, shape, wild, all_outputs, seed):
-    rng, size = np.random.default_rng(seed), shape[1]
+    rng = np.random.default_rng(seed)
+    size = shape[1]
     earlier = (rng.random(shape).T * (np.arange(size)[:, None] + 1)).T.astype("int32") - 1
     links = tf.constant(
         np.where(rng.random(shape) < wild, rng.integers(-2, size + 2, shape), earlier), "int32"
     )
-    x, mask = tf.constant(rng.normal(size=(*shape[:2], 3)), "float32"), rng.random(shape[:2]) < 0.8
+    x = tf.constant(rng.normal(size=(*shape[:2], 3)), "float32")
+    mask = rng.random(shape[:2]) < 0.8
     layer = tree_layer(kind)
 
     def run(scan):

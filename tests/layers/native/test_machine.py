@@ -34,7 +34,8 @@ def gradients(layer, *inputs, **options):
 
 @pytest.mark.parametrize("kind", ["sequences", "trees"])
 def test_every_input_of_every_op_is_checked(kind, monkeypatch):
-    calls, run = [], NativeOp.__call__
+    calls = []
+    run = NativeOp.__call__
     monkeypatch.setattr(
         NativeOp, "__call__", lambda op, inputs: calls.append((op, inputs)) or run(op, inputs)
     )
@@ -101,7 +102,8 @@ def doubled(number):
 
 
 def test_a_cache_is_used_and_a_bad_one_only_costs_time(tmp_path, monkeypatch):
-    compilations, compile_code = [], jit._compile
+    compilations = []
+    compile_code = jit._compile
     monkeypatch.setattr(
         jit, "_compile", lambda *arguments: compilations.append(1) or compile_code(*arguments)
     )

@@ -167,7 +167,8 @@ class Lowering:
         return rearranged(values, move, any(value.has_rows for value in values))
 
     def _cast(self, op: tf.Operation) -> Value:
-        value, dtype = self.value(op.inputs[0]), op.outputs[0].dtype
+        value = self.value(op.inputs[0])
+        dtype = op.outputs[0].dtype
         if dtype == tf.bool:
             return combined(lambda x: apply("not_equal", x, 0), [value])
         if dtype not in (tf.float32, self.dtype):

@@ -117,7 +117,8 @@ class Code:
         else:
             function.linkage = "internal"
             function.attributes.add("noinline")
-        outer, self.builder = self.builder, ir.IRBuilder(function.append_basic_block())
+        outer = self.builder
+        self.builder = ir.IRBuilder(function.append_basic_block())
         self.jump(self.block())  # the first block is kept for `slot`
         yield [Int(self, argument) for argument in function.args]
         self.builder.ret(I64(0))
@@ -229,7 +230,9 @@ class Code:
 
     @contextlib.contextmanager
     def as_long_as(self, condition: Callable[[], Number]) -> Iterator[None]:
-        test, body, after = self.block(), self.block(), self.block()
+        test = self.block()
+        body = self.block()
+        after = self.block()
         self.jump(test)
         self.builder.cbranch(self.holds(condition()), body, after)
         self.builder.position_at_end(body)

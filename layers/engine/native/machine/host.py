@@ -26,10 +26,13 @@ def host() -> Host:
     # Those that are off come last, or one that is on would bring back what it builds on.
     features = ",".join(("+" if has[name] else "-") + name for name in sorted(has, key=lambda n: not has[n]))
     if has.get("avx512f"):
-        lanes, registers = 16, 32
+        lanes = 16
+        registers = 32
     elif has.get("avx"):
-        lanes, registers = 8, 16
+        lanes = 8
+        registers = 16
     else:
-        lanes, registers = 4, (16 if has.get("sse2") else 32)
+        lanes = 4
+        registers = 16 if has.get("sse2") else 32
     multiplies_bfloat16 = lanes == 16 and bool(has.get("avx512bf16"))
     return Host(binding.get_host_cpu_name(), features, lanes, registers, multiplies_bfloat16)

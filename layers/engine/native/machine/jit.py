@@ -102,7 +102,8 @@ def _cached(key: str) -> bytes | None:
     except OSError:
         return None
     size = hashlib.sha256().digest_size
-    checksum, compiled = contents[:size], contents[size:]
+    checksum = contents[:size]
+    compiled = contents[size:]
     return compiled if checksum == _checksum(key, compiled) else None
 
 

@@ -120,7 +120,9 @@ class Matmul:
     def _write_multiply(self, code: Code) -> None:
         """Shares the panels among threads, which changes no sum."""
         with code.function(self._name("multiply"), 13) as (rows, depth, width, *factors, adding, threads):
-            left, right, result = Left(*factors[:3]), Right(*factors[3:6]), Rows(*factors[6:])
+            left = Left(*factors[:3])
+            right = Right(*factors[3:6])
+            result = Rows(*factors[6:])
             with code.when(threads.equals(1)):
                 code.give_back(code.call("panels", rows, depth, width, *factors, adding))
             panels = parts(width, panel_width())
@@ -136,7 +138,9 @@ class Matmul:
 
     def _write_panels(self, code: Code) -> None:
         with code.function("panels", 12, exported=False) as (rows, depth, width, *factors, adding):
-            left, right, result = Left(*factors[:3]), Right(*factors[3:6]), Rows(*factors[6:])
+            left = Left(*factors[:3])
+            right = Right(*factors[3:6])
+            result = Rows(*factors[6:])
             # Even parts, because a sliver costs nearly as much as a whole one.
             part_depth = parts(depth, code.most(parts(depth, MOST_DEPTH), 1))
             for level in code.range(0, depth, part_depth):
@@ -165,7 +169,9 @@ class Matmul:
 
     def _write_tiles(self, code: Code) -> None:
         with code.function("tile", 10, exported=False) as (kind, depth, *factors, adding):
-            left, right, result = Left(*factors[:3]), Rows(*factors[3:5]), Rows(*factors[5:])
+            left = Left(*factors[:3])
+            right = Rows(*factors[3:5])
+            result = Rows(*factors[5:])
             for height in range(TILE_ROWS, 0, -1):
                 for count in range(tile_vectors(), 0, -1):
                     with code.when(kind.equals(height * tile_vectors() + count)):
@@ -224,7 +230,9 @@ class Matmul:
     def _write_pack(self, code: Code, storage: Storage, transposed: bool) -> None:
         lanes = host().lanes
         with code.function(self._name("pack", storage.name, transposed), 7) as arguments:
-            source, (depth, width), target = Rows(*arguments[:2]), arguments[2:4], Right(*arguments[4:])
+            source = Rows(*arguments[:2])
+            (depth, width) = arguments[2:4]
+            target = Right(*arguments[4:])
             source_rows, source_columns = (width, depth) if transposed else (depth, width)
             for top in code.range(0, source_rows, lanes):
                 for side in code.range(0, source_columns, lanes):
@@ -268,7 +276,9 @@ def _transposed(square: list[Vector]) -> list[Vector]:
 
 
 def _prefetch(code: Code, address: Number) -> None:
-    reading, to_first_cache, data = I32(0), I32(3), I32(1)
+    reading = I32(0)
+    to_first_cache = I32(3)
+    data = I32(1)
     code.intrinsic(
         "llvm.prefetch.p0", ir.VoidType(), code.pointer(address, F32), reading, to_first_cache, data
     )

@@ -35,7 +35,9 @@ class _Backward(Batch):
     def write(
         self, saved: Input, d_outputs: Input, d_last_state: Sequence[Input], weights: Sequence[Input]
     ) -> None:
-        call, code, settings = self.call, self.code, self.settings
+        call = self.call
+        code = self.code
+        settings = self.settings
         call.require_size(saved, self.shards.tokens * self.saved_size + LINE, "saved values")
         output_count = code.choose(settings.all_outputs, self.places, self.batch)
         call.require_size(d_outputs, output_count * self.output_size, "the outputs' gradient")
@@ -66,7 +68,10 @@ class _Backward(Batch):
 
     def _place_row(self, group: Group, index: Int, sums: Any) -> None:
         """Goes from the row's end. The gradients of an output's repeats are summed, in float32, on the way."""
-        code, settings, work, row = self.code, self.settings, group.work, group.rows[index]
+        code = self.code
+        settings = self.settings
+        work = group.work
+        row = group.rows[index]
         width = self.program.width(Area.OUTPUT)
         total = work.repeats
         wave = code.variable(self.lengths[row])
@@ -96,7 +101,8 @@ class _Backward(Batch):
                     is_summing.set(False)
 
     def _run(self, group: Group) -> None:
-        code, starts = self.code, group.work.starts
+        code = self.code
+        starts = group.work.starts
         first = code.variable(group.waves)
         with code.as_long_as(lambda: first > 0):
             stop = first.now()

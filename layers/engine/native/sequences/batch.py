@@ -129,7 +129,9 @@ class Batch:
     def groups(
         self, weights: PackedWeights, saved: Int, output_rows: Number, totals: Totals | None
     ) -> Iterator[Group]:
-        code, shards, strides = self.code, self.shards, self.program.strides
+        code = self.code
+        shards = self.shards
+        strides = self.program.strides
         most_rows = code.least(self.batch, GROUP_ROWS)
         most_slots = code.least(shards.most_tokens, most_rows * self.steps)
         block_slots = code.least(most_slots, BLOCK_SLOTS + most_rows)
@@ -171,7 +173,8 @@ class Batch:
                 first_slot.add(work.starts[group.waves])
 
     def _count_waves(self, group: Group) -> None:
-        code, starts = self.code, group.work.starts
+        code = self.code
+        starts = group.work.starts
         starts[0] = 0
         running = code.variable(group.size)
         for wave in code.range(group.waves):
@@ -217,7 +220,8 @@ class Batch:
 
     def areas(self, group: Group, slot: Int, block_start: Int, d_inputs: Number = 0) -> Areas:
         """The rows from `slot` on, in a block that starts at `block_start`."""
-        work, strides = group.work, self.program.strides
+        work = group.work
+        strides = self.program.strides
         places = work.places + slot * WORD
         targets = Scattered(work.targets + slot * WORD, Rows(0, 1))
         block_stride = strides[Area.BLOCK] * FLOAT

@@ -26,7 +26,8 @@ def forward_op(program: Program, dtype: tf.DType) -> NativeOp:
 
 class _Forward(Batch):
     def write(self, initial_state: Sequence[Input], weights: Sequence[Input]) -> None:
-        code, settings = self.code, self.settings
+        code = self.code
+        settings = self.settings
         initial = self.state_inputs(initial_state, settings.has_initial_state)
         packed = PackedWeights(self.call, self.program, FORWARD, weights, self.matmul)
         # A matmul may read a whole vector at the end of the last row.
@@ -50,7 +51,9 @@ class _Forward(Batch):
                 )
 
     def _place_row(self, group: Group, index: Int) -> None:
-        code, work, row = self.code, group.work, group.rows[index]
+        code = self.code
+        work = group.work
+        row = group.rows[index]
         wave = code.variable(0)
         for place, is_live in self.places_of(row, self.settings.reverse):
             with code.when(is_live):
@@ -60,7 +63,8 @@ class _Forward(Batch):
                 wave.add(1)
 
     def _run(self, group: Group) -> None:
-        code, starts = self.code, group.work.starts
+        code = self.code
+        starts = group.work.starts
         done = code.variable(0)
         with code.as_long_as(lambda: done < group.waves):
             first = done.now()
@@ -74,7 +78,8 @@ class _Forward(Batch):
                 group.kernel.run(Stage.ADVANCE, areas, starts[wave + 1] - starts[wave])
 
     def _fill_masked(self, row: Int) -> None:
-        code, settings = self.code, self.settings
+        code = self.code
+        settings = self.settings
         with code.when((1 - settings.all_outputs) & self.lengths[row].equals(0)):
             code.clear(self.outputs.row(row), self.output_size)
         with code.when(settings.all_outputs & self.is_padded):

@@ -25,7 +25,9 @@ def backward_op(programs: Sequence[Program], dtype: tf.DType) -> NativeOp:
 
 class _Backward(Batch):
     def write(self, saved: Input, d_outputs: Input, weights: Sequence[Input]) -> None:
-        call, code, forest = self.call, self.code, self.forest
+        call = self.call
+        code = self.code
+        forest = self.forest
         call.require_size(saved, self.saved_size, "saved values")
         count = forest.batch * code.choose(self.settings.all_outputs, forest.size, 1)
         call.require_size(d_outputs, count * self.output_size, "the outputs' gradient")
@@ -51,7 +53,8 @@ class _Backward(Batch):
                 own.add_up(task)
 
     def _retreat(self, shard: Shard, kind: int, start: Number, stop: Int, d_inputs: Rows) -> None:
-        code, own = self.code, shard.kinds[kind]
+        code = self.code
+        own = shard.kinds[kind]
         top = code.variable(stop)
         with code.as_long_as(lambda: top > start):
             block = (top - 1) // BLOCK_RANKS * BLOCK_RANKS

@@ -129,7 +129,8 @@ class Batch:
     def each_shard(
         self, weights: list[PackedWeights], saved: Int, outputs: Rows, totals: Sequence[Totals | None]
     ) -> Iterator[tuple[Int, Shard]]:
-        code, programs = self.code, self.programs
+        code = self.code
+        programs = self.programs
         edges = self.most_edges.now()
         ranks = self.shards.most_tokens + edges
         sizes = _Workspace(
@@ -158,7 +159,8 @@ class Batch:
             first: Number = 0
             own_saved: Number = saved + self.first_saved[index]
             for kind, program in enumerate(programs):
-                threads, count = self.shards.threads, self.counts[kind][index]
+                threads = self.shards.threads
+                count = self.counts[kind][index]
                 kernel = Kernel(
                     code, program, self.matmul, weights[kind], threads, work.spare, index, totals[kind], True
                 )
@@ -173,7 +175,8 @@ class Batch:
 
     def _rank_nodes(self, shard: Int, work: _Workspace, outputs: Rows) -> Int:
         """A counting sort by height. Returns the greatest."""
-        code, forest = self.code, self.forest
+        code = self.code
+        forest = self.forest
         code.clear(work.starts, (forest.size + 2) * WORD)
         greatest = code.variable(0)
         for _, node in self._computed_nodes(shard):
@@ -209,8 +212,10 @@ class Batch:
 
     def waves(self, shard: Shard, height: Int) -> list[tuple[int, Int, Int]]:
         """The kinds at a height in order, each with its span, counted within the kind."""
-        work, first = shard.work, shard.kinds[INNER].first
-        start, stop = work.starts[height], work.starts[height + 1]
+        work = shard.work
+        first = shard.kinds[INNER].first
+        start = work.starts[height]
+        stop = work.starts[height + 1]
         waves = [(EDGE, work.first_edge[start], work.first_edge[stop]), (INNER, start - first, stop - first)]
         return [wave for wave in waves if wave[0] < len(shard.kinds)]
 
@@ -218,7 +223,9 @@ class Batch:
         """For each part of each child of a run of ranks, its address in the table and among the gathered states."""
         if kind == LEAF:
             return
-        code, work, own = self.code, shard.work, shard.kinds[kind]
+        code = self.code
+        work = shard.work
+        own = shard.kinds[kind]
         program = own.kernel.program
         table = Rows(work.table, self.state_size)
         gathered = Rows(work.gathered, program.strides[Area.STATE] * FLOAT)
@@ -239,7 +246,9 @@ class Batch:
 
     def areas(self, shard: Shard, own: _Kind, first: Int, d_inputs: Rows | None = None) -> Areas:
         """The rows from `first` on, which is counted within the kind."""
-        work, strides, rank = shard.work, own.kernel.program.strides, own.first + first
+        work = shard.work
+        strides = own.kernel.program.strides
+        rank = own.first + first
         places = work.places + rank * WORD
         targets = Scattered(work.targets + rank * WORD, Rows(0, 1))
         gathered = Rows(work.gathered, strides[Area.STATE] * FLOAT)

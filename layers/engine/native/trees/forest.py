@@ -33,7 +33,9 @@ class Forest:
         self._total = total = self.batch * self.size
         self._links_of_a_node = links.size // LINK // code.most(total, 1)
         call.require_size(mask, total * has_mask, "a mask")
-        by_node, by_edge, by_tree = (total + 1) * WORD, links.size // LINK * WORD, self.batch * WORD
+        by_node = (total + 1) * WORD
+        by_edge = links.size // LINK * WORD
+        by_tree = self.batch * WORD
         self.heights, self.first_edge, self._done_edges, self._lowest, self._path = call.tables(
             *[by_node] * 5
         )

@@ -26,7 +26,9 @@ def forward_op(programs: Sequence[Program], dtype: tf.DType) -> NativeOp:
 
 class _Forward(Batch):
     def write(self, weights: Sequence[Input]) -> None:
-        code, forest, all_outputs = self.code, self.forest, self.settings.all_outputs
+        code = self.code
+        forest = self.forest
+        all_outputs = self.settings.all_outputs
         packed = self.packed(weights, FORWARD)
         saved = self.call.output(tf.float32, [self.saved_size // FLOAT])
         shape: list[Number] = [
@@ -43,7 +45,8 @@ class _Forward(Batch):
                     self._advance(shard, kind, start, stop)
 
     def _advance(self, shard: Shard, kind: int, start: Number, stop: Int) -> None:
-        code, own = self.code, shard.kinds[kind]
+        code = self.code
+        own = shard.kinds[kind]
         for block in code.range(start // BLOCK_RANKS * BLOCK_RANKS, stop, BLOCK_RANKS):
             first = code.most(start, block)
             count = code.least(stop, block + BLOCK_RANKS) - first
@@ -58,7 +61,9 @@ class _Forward(Batch):
 
     def _fill_uncomputed(self, tree: Int, outputs: Rows) -> None:
         """Padding gets zeros, and a cycle NaN."""
-        code, forest, all_outputs = self.code, self.forest, self.settings.all_outputs
+        code = self.code
+        forest = self.forest
+        all_outputs = self.settings.all_outputs
         with code.when((1 - all_outputs) & forest.size.equals(0)):
             code.clear(outputs.row(tree), self.output_size)
         for node in forest.nodes(tree):

@@ -5,7 +5,6 @@ from typing import Any
 
 import tensorflow as tf
 
-from recurra.layers.engine import tree_loop
 from recurra.layers.engine.job import TreeJob, TreeStep
 from recurra.layers.engine.native.compiled import compiled
 from recurra.layers.engine.native.compiler.program import Program
@@ -17,6 +16,7 @@ from recurra.layers.engine.native.trees.backward import backward_op
 from recurra.layers.engine.native.trees.batch import Settings
 from recurra.layers.engine.native.trees.forward import forward_op
 from recurra.layers.engine.primitives import pull_back
+from recurra.layers.engine.trees import loop as tree_loop
 from recurra.layers.typing import State, Tensor, Weights
 
 

@@ -1,0 +1,69 @@
+"""Joins a classifier's featurisers, network and decoder."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from recurra.apps.classify.decoder import answers
+from recurra.apps.classify.featuriser import SubwordFeaturiser, TreeFeaturiser
+from recurra.apps.classify.network import ClassifierNetwork, SequenceNetwork, TreeNetwork
+from recurra.apps.classify.ngrams import NgramFeaturiser
+from recurra.apps.modelling.bounded import Outputs, in_groups, within_limits
+from recurra.apps.text import Normalised
+from recurra.apps.text.cutting import cut
+from recurra.layers.typing import Tensor
+
+
+class Signatures:
+    """A subclass says how the recurrent part reads a text."""
+
+    def __init__(self, network: ClassifierNetwork, featuriser: Any) -> None:
+        self.network = network
+        self.featuriser = featuriser
+        self.ngrams = NgramFeaturiser(network.config.ngrams, network.ngrams)
+
+    def classify(self, text: Tensor) -> Outputs:
+        labels = self.network.config.labels
+        text = within_limits(text, self.featuriser.most_text_bytes, answers_a_row=len(labels))
+        return answers(self.network.probabilities(*self.scores(text)), labels)
+
+    def scores(self, text: Tensor) -> tuple[Tensor, Tensor]:
+        """The recurrent part's and the n-gram model's, each [texts, classes]."""
+        plain = self.featuriser.plain(text)
+        return self._recurrent_scores(text, plain), self.network.ngrams.call(
+            self.ngrams(plain), tf.size(text)
+        )
+
+    def _recurrent_scores(self, text: Tensor, plain: Normalised) -> Tensor:
+        raise NotImplementedError
+
+
+class SequenceSignatures(Signatures):
+    network: SequenceNetwork
+
+    def __init__(self, network: SequenceNetwork) -> None:
+        super().__init__(network, SubwordFeaturiser(network.config))
+
+    def _recurrent_scores(self, text: Tensor, plain: Normalised) -> Tensor:
+        """A long text is read in parts, as training read it in windows, and pooled over all of them."""
+
+        def pooled(parts: Tensor) -> tuple[Outputs, Outputs]:
+            vectors, log_weights = self.network.pooled(*self.featuriser(Normalised(tf.strings.strip(parts))))
+            return {"vectors": vectors, "log_weights": log_weights}, {}
+
+        parts, rows = cut(plain.text, " ")
+        by_part, _ = in_groups(pooled, parts)
+        return self.network.joined(by_part["vectors"], by_part["log_weights"], rows)
+
+
+class TreeSignatures(Signatures):
+    def __init__(self, network: TreeNetwork) -> None:
+        super().__init__(network, TreeFeaturiser(network.config))
+
+    def _recurrent_scores(self, text: Tensor, plain: Normalised) -> Tensor:
+        def of_roots(text: Tensor) -> tuple[Outputs, Outputs]:
+            trees = self.featuriser(text)
+            return {"logits": tf.gather(self.network.call(*trees), trees.counts - 1, batch_dims=1)}, {}
+
+        by_tree, _ = in_groups(of_roots, text)
+        return by_tree["logits"]

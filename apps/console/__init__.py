@@ -1,0 +1,1 @@
+"""What the apps' commands share. Importing it does not import TensorFlow."""

@@ -1,0 +1,1 @@
+"""A run's examples: kept on disk, split into train and dev, and batched."""

@@ -1,0 +1,1 @@
+"""Tables of any kind, opened as rows of named cells."""

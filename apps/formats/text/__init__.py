@@ -1,0 +1,1 @@
+"""Texts with their labels, tags or translations."""

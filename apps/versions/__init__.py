@@ -1,0 +1,1 @@
+"""What a run keeps of each version, training on from one, and whether a new one may follow it."""

@@ -1,0 +1,1 @@
+"""The plain route for trees, on any backend."""
