@@ -1,6 +1,15 @@
+import gc
 import logging
 
 import pytest
+
+OBJECTS_BETWEEN_COLLECTIONS = 200_000
+
+
+def pytest_collection_finish():
+    """Tracing makes millions of objects, and the collector would keep walking them and TensorFlow's own."""
+    gc.freeze()
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -8,6 +8,7 @@ from recurra.apps.errors import UserError
 from recurra.apps.forecast import calibration, seasons
 from recurra.apps.forecast.baselines import fitted_methods, naive_methods
 from recurra.apps.forecast.config import ForecastConfig
+from recurra.apps.forecast.featuriser import prepared
 from recurra.apps.forecast.layout import Layout, choose_columns, read
 from recurra.apps.forecast.linear import fit_linear
 from recurra.apps.forecast.network import ForecastNetwork
@@ -136,7 +137,7 @@ def test_gaps_are_filled_alike_in_training_and_in_the_graph(lookback):
     history[rng.random(history.shape) < np.linspace(0, 1, 40)[:, None, None]] = NAN
     expected = np.stack([pd.DataFrame(window).ffill().bfill().fillna(0) for window in history])
     np.testing.assert_array_equal(filled(history), expected)
-    np.testing.assert_array_equal(model_of(layout_of(lookback=lookback)).prepared(history), expected)
+    np.testing.assert_array_equal(prepared(model_of(layout_of(lookback=lookback)).config, history), expected)
 
 
 @pytest.mark.parametrize("drifts", [False, True])
@@ -162,7 +163,7 @@ def test_the_unrolled_network_is_the_scanned_one(cell, together):
     rng = np.random.default_rng(0)
     network = model_of(
         layout_of("abc", "ca", 10, drifts=True), cell=cell, together=together, layers=2
-    ).network
+    ).recurrent
     network.head.kernel.assign(rng.normal(size=network.head.kernel.shape))
     history = rng.normal(size=(3, 10, 3)).astype("float32")
     scanned = network(history)
