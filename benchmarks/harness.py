@@ -1,5 +1,6 @@
 """What the benchmarks share: a process for each contender, timing, and Markdown tables."""
 
+import itertools
 import json
 import os
 import statistics
@@ -55,6 +56,6 @@ def median_seconds(run, seconds=0.5, least=3):
 
 
 def print_table(header, rows):
-    for row in (header, ["---"] * len(header), *rows):
+    for row in itertools.chain([header, ["---"] * len(header)], rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
     print()

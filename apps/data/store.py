@@ -49,6 +49,7 @@ class ExampleStore:
     """
 
     def __init__(self, examples: Iterable[Any], size: Callable[[Any], int] = lambda _: 1) -> None:
+        self.fingerprint: str | None = None  # may be set, to stand for the content
         self._spool = _Spool()
         lengths = array.array("q")
         sizes = array.array("i")
@@ -103,6 +104,7 @@ class ExampleStore:
     def where(self, chosen: np.ndarray) -> Self:
         """A view of the examples for which `chosen` is true. It shares this store's file."""
         view = copy.copy(self)
+        view.fingerprint = None
         view._starts = self._starts[chosen]
         view._ends = self._ends[chosen]
         view.sizes = self.sizes[chosen]
@@ -114,8 +116,8 @@ def fingerprint(examples: Examples) -> str:
 
     Checkpoints hold it, so it must not depend on class names or on Python's version, as a pickle does.
     """
-    if hasattr(examples, "fingerprint"):
-        return examples.fingerprint
+    if own := getattr(examples, "fingerprint", None):
+        return own
     digest = hashlib.sha256()
     encoder = json.JSONEncoder(default=_plain, check_circular=False)
     for index in range(len(examples)):

@@ -114,7 +114,7 @@ class Export:
         pool = ThreadPoolExecutor(WORKERS)
         pending: deque[list[tuple[list[int], Future]]] = deque()
         try:
-            for window in _windows(texts):
+            for window in in_windows(texts, len, WINDOW_CHARACTERS):
                 batches = group_by_length([len(text) for text in window])
                 if len(batches) == 1 and not pending:  # starting a thread takes as long as a short answer
                     yield from answer(window)
@@ -159,13 +159,13 @@ def describe(error: BaseException) -> str:
     return re.sub(r"^assertion failed: \[(.*)\]$", r"\1", message)
 
 
-def group_by_length(lengths: Sequence[int]) -> list[list[int]]:
+def group_by_length(lengths: Sequence[int], most_bytes: int = BATCH_BYTES) -> list[list[int]]:
     """Indices in batches of like length, longest first, each within the text and character limits."""
     order = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
     batches = []
     start = 0
     while start < len(order):
-        size = min(max(BATCH_BYTES // max(lengths[order[start]], 1), 1), BATCH_ROWS)
+        size = min(max(most_bytes // max(lengths[order[start]], 1), 1), BATCH_ROWS)
         batches.append(order[start : start + size])
         start += size
     return batches
@@ -191,16 +191,17 @@ def _specs(tensors: Mapping[str, Any]) -> dict[str, tf.TensorSpec]:
     }
 
 
-def _windows(texts: Iterable[str]) -> Iterator[list[str]]:
+def in_windows[Item](items: Iterable[Item], size: Callable[[Item], int], most: int) -> Iterator[list[Item]]:
+    """Runs of items that are few and small enough to hold at once."""
     window = []
-    characters = 0
-    for text in texts:
-        window.append(text)
-        characters += len(text)
-        if len(window) == WINDOW_TEXTS or characters >= WINDOW_CHARACTERS:
+    total = 0
+    for item in items:
+        window.append(item)
+        total += size(item)
+        if len(window) == WINDOW_TEXTS or total >= most:
             yield window
             window = []
-            characters = 0
+            total = 0
     if window:
         yield window
 

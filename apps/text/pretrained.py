@@ -11,6 +11,7 @@ import numpy as np
 
 from recurra.apps.errors import UserError
 from recurra.apps.format_version import FORMAT_VERSION
+from recurra.apps.text.hub import ModelFiles
 from recurra.apps.text.huggingface import read_model
 from recurra.apps.text.learning import count_words, learn_pieces, sample, shared_pieces
 from recurra.apps.text.splitting import Splitter
@@ -45,7 +46,10 @@ class Pretrained:
 
 
 def load_pretrained(
-    name_or_path: str | os.PathLike[str], texts: Iterable[str], format: int = FORMAT_VERSION
+    name_or_path: str | os.PathLike[str],
+    texts: Iterable[str],
+    format: int = FORMAT_VERSION,
+    option: str = "--pretrained",
 ) -> Pretrained:
     """Reads a Hugging Face model (hub name or folder) or a text file of word vectors.
 
@@ -55,9 +59,9 @@ def load_pretrained(
     name = os.path.expanduser(name_or_path)  # noqa: PTH111 (Path.expanduser raises on "~name")
     path = Path(name)
     if not path.exists() and not _HUB_NAME.fullmatch(name):
-        raise UserError(f"--pretrained {name}: no such file or folder.")
+        raise UserError(f"{option} {name}: no such file or folder.")
     if path.suffix == ".safetensors":
-        raise UserError(f"--pretrained {name}: name the model's folder, which holds its vocabulary too.")
+        raise UserError(f"{option} {name}: name the model's folder, which holds its vocabulary too.")
     texts = sample(texts)
     if path.exists() and not path.is_dir():
         words = [word[1:] for word in count_words(texts, Splitter(lowercase=False, isolate="punctuation"))]
@@ -66,7 +70,7 @@ def load_pretrained(
             words = [word for word in words if in_texts[word.lower()] > 1]
         pieces, vectors, splitter = read_vectors(path, {*words, *map(str.lower, words)})
     else:
-        pieces, vectors, splitter = read_model(name, set().union(*texts), format)
+        pieces, vectors, splitter = read_model(ModelFiles(name, option), set().union(*texts), format)
 
     vectors -= vectors.mean(0, dtype=np.float64)
     vectors /= vectors.std() or 1

@@ -41,8 +41,8 @@ class Splitter:
     isolate: Literal["punctuation", "punctuation and han"] | None = None
     compatibility: bool = False
 
-    def __call__(self, text: tf.Tensor | Normalised) -> tuple[tf.Tensor, tf.Tensor]:
-        """The words of [N] texts, flat, and the row that each came from."""
+    def folded(self, text: tf.Tensor | Normalised) -> tf.Tensor:
+        """[N] texts in the letters that the vocabulary has."""
         text = normalise(text).text
         if self.compatibility:
             text = fold_compatible(text)
@@ -50,6 +50,11 @@ class Splitter:
             text = tf.strings.lower(text, encoding="utf-8")
         if self.strip_accents:
             text = fix_unless("[[:ascii:]]*", _strip_accents, text)
+        return text
+
+    def __call__(self, text: tf.Tensor | Normalised) -> tuple[tf.Tensor, tf.Tensor]:
+        """The words of [N] texts, flat, and the row that each came from."""
+        text = self.folded(text)
         if self.isolate is None:
             text = tf.strings.regex_replace(text, "^.", r" \0", replace_global=False)
             return split(tf.strings.regex_replace(text, f" ?(?:[{_LETTERS}]+|.)", "\\0\n"), "\n")

@@ -21,13 +21,13 @@ _SPACES_OR_QUOTES = re.compile(r"( |\\s)(\+|\{2,\})?|``|''")
 _AT_PUNCTUATION = {"BertPreTokenizer", "Whitespace", "Punctuation"}
 
 
-def wordpiece_rules(name: str, tokenizer: Step, config: Step, pieces: Sequence[str]) -> Splitter:
+def wordpiece_rules(label: str, tokenizer: Step, config: Step, pieces: Sequence[str]) -> Splitter:
     splitting = {step["type"] for step in _steps(tokenizer.get("pre_tokenizer"))}
     if splitting and not splitting & _AT_PUNCTUATION:
-        raise _refusal(name, "pre-tokenizer", min(splitting))
-    _check_splitting(name, splitting - _AT_PUNCTUATION)
+        raise _refusal(label, "pre-tokenizer", min(splitting))
+    _check_splitting(label, splitting - _AT_PUNCTUATION)
 
-    steps = _normalizers(name, tokenizer)
+    steps = _normalizers(label, tokenizer)
     if "BertNormalizer" in steps or "normalizer" not in tokenizer:
         # For BERT's own tokenizer, the config has the last word. With neither file, the pieces have.
         bert = steps.get("BertNormalizer", {})
@@ -45,10 +45,10 @@ def wordpiece_rules(name: str, tokenizer: Step, config: Step, pieces: Sequence[s
     )
 
 
-def unigram_rules(name: str, tokenizer: Step, pieces: Sequence[str]) -> Splitter:
+def unigram_rules(label: str, tokenizer: Step, pieces: Sequence[str]) -> Splitter:
     splitting = {step["type"] for step in _steps(tokenizer.get("pre_tokenizer"))}
-    _check_splitting(name, splitting - {"Metaspace", "Punctuation"})
-    steps = _normalizers(name, tokenizer)
+    _check_splitting(label, splitting - {"Metaspace", "Punctuation"})
+    steps = _normalizers(label, tokenizer)
     bert = steps.get("BertNormalizer", {})
     # A precompiled table may fold case too, which only the pieces show.
     folds_case = "Precompiled" in steps and not any(map(_has_capitals, pieces))
@@ -73,13 +73,13 @@ def _steps(step: Step | None) -> list[Step]:
     return [step] if step else []
 
 
-def _normalizers(name: str, tokenizer: Step) -> dict[str, Step]:
+def _normalizers(label: str, tokenizer: Step) -> dict[str, Step]:
     """By type, those that change what Recurra's own normalising gives."""
     steps = {step["type"]: step for step in _steps(tokenizer.get("normalizer")) if not _changes_nothing(step)}
     if unknown := steps.keys() - _FOLLOWED:
-        raise _refusal(name, "normalizer", min(unknown))
+        raise _refusal(label, "normalizer", min(unknown))
     if (decomposing := steps.keys() & _DECOMPOSING) and not _strips_accents(steps):
-        raise _refusal(name, "normalizer", f"{min(decomposing)}, with no StripAccents")
+        raise _refusal(label, "normalizer", f"{min(decomposing)}, with no StripAccents")
     return steps
 
 
@@ -95,9 +95,9 @@ def _strips_accents(steps: Mapping[str, Step]) -> bool:
     return "StripAccents" in steps and bool(steps.keys() & _DECOMPOSING)
 
 
-def _check_splitting(name: str, types: set[str]) -> None:
+def _check_splitting(label: str, types: set[str]) -> None:
     if unknown := types - {"WhitespaceSplit"}:
-        raise _refusal(name, "pre-tokenizer", min(unknown))
+        raise _refusal(label, "pre-tokenizer", min(unknown))
 
 
 def _has_capitals(piece: str) -> bool:
@@ -108,8 +108,8 @@ def _is_cased(pieces: Sequence[str]) -> bool:
     return sum(map(_has_capitals, pieces)) > LEAST_SHARE_WITH_CAPITALS * len(pieces)
 
 
-def _refusal(name: str, kind: str, step: str) -> UserError:
+def _refusal(label: str, kind: str, step: str) -> UserError:
     return UserError(
-        f"--pretrained {name}: Recurra cannot follow its tokenizer's {kind} {step}, so words would get "
+        f"{label}: Recurra cannot follow its tokenizer's {kind} {step}, so words would get "
         "the wrong vectors. Use another model, such as sentence-transformers/all-MiniLM-L6-v2."
     )

@@ -13,9 +13,9 @@ import numpy as np
 from recurra.apps.data.batches import Batches
 from recurra.apps.data.store import Examples
 from recurra.apps.errors import UserError
+from recurra.apps.progress import Progress
 from recurra.apps.training import weights
 from recurra.apps.training.history import History
-from recurra.apps.training.progress import Progress
 from recurra.apps.training.run import Run
 from recurra.apps.training.state import State
 from recurra.apps.training.step import Step

@@ -93,7 +93,7 @@ class Run:
 
     def _lock(self) -> filelock.BaseFileLock:
         """The system drops the lock when its process dies, so a crash leaves none behind."""
-        lock = filelock.FileLock(self.folder / "lock", blocking=False)
+        lock = filelock.FileLock(self.folder / "lock", timeout=0)
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             lock.acquire()

@@ -9,10 +9,10 @@ import numpy as np
 
 from recurra.apps.data.store import Examples
 from recurra.apps.errors import UserError
+from recurra.apps.progress import Progress
 from recurra.apps.training import checkpoint, weights
 from recurra.apps.training.devices import all_agree
 from recurra.apps.training.history import History
-from recurra.apps.training.progress import Progress
 from recurra.apps.training.run import Run
 from recurra.apps.training.seeding import shared_seed_state
 from recurra.apps.training.task import Recipe

@@ -14,7 +14,7 @@ from recurra.apps.forecast.linear import fit_linear
 from recurra.apps.forecast.network import ForecastNetwork
 from recurra.apps.forecast.online import OnlineForecaster
 from recurra.apps.forecast.rows import Rows
-from recurra.apps.forecast.split import Ends, record_seen, split_ends, unseen_rows
+from recurra.apps.forecast.split import Ends, Seen, split_ends
 from recurra.apps.forecast.windows import Windows, filled
 
 NAN = np.nan
@@ -76,7 +76,7 @@ def test_other_splits_are_refused(split):
 def test_rows_that_training_saw_are_told_in_any_file():
     values = np.arange(130.0)
     series = dated(values[:100], "D")
-    seen = record_seen(series, series.values, Ends(60, 70, 90))
+    seen = Seen.of(series, series.values, Ends(60, 70, 90))
     for other, rows in [
         (series, (70, 90)),
         (dated(values, "D"), (70, 130)),
@@ -84,7 +84,7 @@ def test_rows_that_training_saw_are_told_in_any_file():
         (dated(values, "D", "2025-01-01"), (70, 130)),
         (dated(-values, "D", "2025-01-01"), (0, 130)),
     ]:
-        assert unseen_rows(seen, other, other.values) == rows
+        assert seen.unseen_rows(other, other.values) == rows
 
 
 def test_columns_are_found_in_any_letter_case():

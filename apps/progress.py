@@ -1,4 +1,4 @@
-"""What the user sees while training: a bar on a terminal, and plain lines anywhere."""
+"""What the user sees during long work: a bar on a terminal, and plain lines anywhere."""
 
 import sys
 import time
@@ -15,7 +15,7 @@ LINE_SECONDS = 30.0
 class Progress:
     """Writes to standard error, and adds its lines to the file `log` if there is one."""
 
-    def __init__(self, log: Path | None) -> None:
+    def __init__(self, log: Path | None, status: str = "compiling") -> None:
         self._log = log
         self._on_terminal = sys.stderr.isatty()
         self._interval = BAR_SECONDS if self._on_terminal else LINE_SECONDS
@@ -30,7 +30,7 @@ class Progress:
             transient=True,
             redirect_stdout=False,
         )
-        self._task = self._bar.add_task("compiling", total=1.0)
+        self._task = self._bar.add_task(status, total=1.0)
 
     def __enter__(self) -> Self:
         if self._on_terminal:
