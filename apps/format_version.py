@@ -4,7 +4,7 @@ from pathlib import Path
 
 from recurra.apps.errors import UserError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def check_format(path: Path, version: object) -> None:

@@ -20,6 +20,7 @@ from recurra.apps.serving.load import Export
 from recurra.apps.training.devices import describe_devices
 from recurra.apps.training.history import History
 from recurra.apps.training.loop import fit
+from recurra.apps.training.rehearsal import Rehearsal
 from recurra.apps.training.run import Run
 from recurra.apps.training.settings import Settings
 from recurra.apps.training.task import Recipe, Task
@@ -54,6 +55,10 @@ class AppTask(Task, Protocol):
     @property
     def recipe(self) -> Recipe | None:
         """`None` for a model that `finish` fits alone, with no gradient descent."""
+
+    @property
+    def rehearsals(self) -> Sequence[Rehearsal]:
+        """The folds of any cross-validation. The dev set is then a part of `train`."""
 
     def finish(self) -> None:
         """Any fitting that follows gradient descent."""
@@ -136,7 +141,7 @@ def _descend(run: Run, task: AppTask) -> History | None:
         run.leave_devices()
         return None
     log.info(describe_devices(run.strategy, task.model.config.cell))
-    return fit(task, task.train, task.recipe, run, task.dev)
+    return fit(task, task.train, task.recipe, run, task.dev, task.rehearsals)
 
 
 def _publish(run: Run, task: AppTask, history: History | None, about: dict[str, Any]) -> tuple[Path, Review]:
@@ -159,6 +164,7 @@ def _report(app: str, run: Run, task: AppTask, history: History | None, review: 
     """Returns the figures that it shows. With no dev set there are none, as they would be of training examples."""
     if task.dev is None:
         review = review._replace(figures={}, sections=[])
+    if task.dev is None or task.rehearsals:
         history = history and dataclasses.replace(history, scores={})
     path = run.folder / "report.html"
     write_report(

@@ -57,7 +57,9 @@ def ours(name, texts, timed, file):
     np.save(file, traced(texts[:COMPARED_STATES]).states)
     began = time.perf_counter()
     encode_corpus(ExampleStore(timed), lambda batch: split_rows(*traced(batch)[:2]), len, len, "texts")
-    return [row.tolist() for row in np.split(ids.numpy(), np.cumsum(lengths)[:-1])], time.perf_counter() - began
+    return [
+        row.tolist() for row in np.split(ids.numpy(), np.cumsum(lengths)[:-1])
+    ], time.perf_counter() - began
 
 
 def theirs(name, texts, timed, file):
@@ -86,7 +88,9 @@ def compare(name, texts, timed):
     with tempfile.TemporaryDirectory() as folder:
         files = [str(Path(folder, f"{side}.npy")) for side in ("ours", "theirs")]
         our_ids, our_seconds = in_own_process(ours, name, texts, timed, files[0])
-        their_ids, their_seconds = in_own_process(theirs, name, texts, timed, files[1], environment=TORCH_SETTINGS)
+        their_ids, their_seconds = in_own_process(
+            theirs, name, texts, timed, files[1], environment=TORCH_SETTINGS
+        )
         our_states, their_states = (
             np.split(np.load(file), np.cumsum([len(row) for row in ids[: COMPARED_STATES - 1]]))
             for file, ids in zip(files, (our_ids, their_ids), strict=True)

@@ -30,6 +30,11 @@ CORPORA = {  # app, the files of a split, and whether there is a dev split
     "multi30k": ("translate", ["{}.en", "{}.de"], True),
     "tatoeba_en_zh": ("translate", ["{}.tsv"], True),
 }
+FEW_LABELS = {  # the name in `few`, and the test file
+    "few-banking77": ("banking77", "banking77/test.csv"),
+    "few-trec": ("trec", "trec/test.tsv"),
+    "few-sst2": ("sst2", "few/sst2_test.csv"),
+}
 
 
 def parts_alone(out, test):
@@ -54,19 +59,27 @@ def parts_alone(out, test):
     return dict(zip(["recurrent_alone", "ngrams_alone"], right.mean(axis=1).tolist(), strict=True))
 
 
-def measure(corpus, data, out, seed, options):
+def arguments_for(corpus, data, options):
+    """The app, and the data arguments of its `train` and its `evaluate`."""
+    if corpus in FEW_LABELS:
+        name, test = FEW_LABELS[corpus]
+        unlabelled = ["--unlabelled", data / f"few/{name}_unlabelled.txt"] if "--teacher" in options else []
+        return "classify", [data / f"few/{name}.csv", *unlabelled], [data / test]
     app, patterns, has_dev = CORPORA[corpus]
 
     def files(split):
         return [next((data / corpus).glob(pattern.format(split))) for pattern in patterns]
 
     dev = [part for file in files("dev") for part in ("--dev", file)] if has_dev else []
-    _, seconds, memory = run_recurra(
-        app, "train", *files("train"), *dev, "--out", out, "--seed", seed, *options
-    )
-    figures = json.loads(run_recurra(app, "evaluate", out, *files("test"), "--json")[0])
-    if app == "classify":
-        figures |= in_own_process(parts_alone, str(out), str(files("test")[0]))
+    return app, [*files("train"), *dev], files("test")
+
+
+def measure(corpus, data, out, seed, options):
+    app, train, test = arguments_for(corpus, data, options)
+    _, seconds, memory = run_recurra(app, "train", *train, "--out", out, "--seed", seed, *options)
+    figures = json.loads(run_recurra(app, "evaluate", out, *test, "--json")[0])
+    if app == "classify" and "--encoder" not in options:
+        figures |= in_own_process(parts_alone, str(out), str(test[0]))
     scale = 1 if app == "translate" else 100
     return {name: scale * figures[name] for name in FIGURES[app] if name in figures} | {
         "seconds": seconds,
@@ -76,7 +89,7 @@ def measure(corpus, data, out, seed, options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("corpora", nargs="*", default=list(CORPORA))
+    parser.add_argument("corpora", nargs="*", default=[*CORPORA, *FEW_LABELS])
     parser.add_argument("--seeds", type=int, default=1, help="report the mean of this many")
     parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--out", type=Path, help="keep the exports here")

@@ -7,8 +7,7 @@ OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 def pytest_collection_finish():
-    """Tracing makes millions of objects, and the collector would keep walking them and TensorFlow's own."""
-    gc.freeze()
+    """Tracing makes millions of objects, and the collector would keep walking them."""
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
 
 

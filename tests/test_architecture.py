@@ -14,6 +14,7 @@ LEVELS = [
     {"cli"},
     {"demo"},
     APPS,
+    {"teaching"},
     {"console", "pipeline", "server"},
     {"predictor", "reports", "versions"},
     {"training"},
@@ -23,7 +24,7 @@ LEVELS = [
     {"text", "samples"},
     {"formats"},
     {"files", "format_version"},
-    {"__init__", "errors", "metrics"},
+    {"__init__", "errors", "metrics", "progress"},
 ]
 LEVEL = {part: level for level, parts in enumerate(LEVELS) for part in parts}
 PUBLIC_MODULES = {"flat", "ridge", "trees", "typing"}

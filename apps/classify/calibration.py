@@ -1,15 +1,21 @@
-"""Weighs the recurrent and the n-gram scores, so that their sum gives honest probabilities."""
+"""Weighs the scores of a classifier's parts, so that their sum gives honest probabilities."""
+
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit, log_softmax
 
-PRIOR = np.array([0.5, 1.5, 0.0])  # decides when the dev set is too small to
 
+def fit_mix(scores: np.ndarray, targets: np.ndarray, multi_label: bool, prior: Sequence[float]) -> np.ndarray:
+    """The parts' weights, and an offset, that make the boolean `targets` [texts, classes] likeliest.
 
-def fit_mix(recurrent: np.ndarray, linear: np.ndarray, targets: np.ndarray, multi_label: bool) -> np.ndarray:
-    """The two weights and the offset that make the boolean `targets` [texts, classes] likeliest."""
-    terms = np.stack([recurrent, linear, np.ones_like(linear)], axis=-1).astype(float)
+    Args:
+        scores: [parts, texts, classes].
+        prior: The weights that decide where the dev set is too small to.
+    """
+    terms = np.stack([*scores, np.ones_like(scores[0])], axis=-1).astype(float)
+    start = np.array([*prior, 0.0])
     # As in Platt scaling, soft targets keep a dev set with no mistakes from making the weights infinite.
     doubt = 1 / (len(targets) + 2)
     soft = (1 - doubt) * targets + doubt / (2 if multi_label else targets.shape[1])
@@ -19,15 +25,17 @@ def fit_mix(recurrent: np.ndarray, linear: np.ndarray, targets: np.ndarray, mult
         soft = soft[known]
 
     def loss(mix: np.ndarray) -> tuple[float, np.ndarray]:
-        logits = terms @ mix
-        if multi_label:
-            likelihood = soft * log_expit(logits) + (1 - soft) * log_expit(-logits)
-            probabilities = expit(logits)
-        else:
-            logs = log_softmax(logits, axis=1)
-            likelihood = soft * logs
-            probabilities = np.exp(logs)
-        gradient = np.tensordot(probabilities - soft, terms, 2) + mix - PRIOR
-        return np.square(mix - PRIOR).sum() / 2 - likelihood.sum(), gradient
+        total, probabilities = likelihood(terms @ mix, soft, multi_label)
+        gradient = np.tensordot(probabilities - soft, terms, 2) + mix - start
+        return np.square(mix - start).sum() / 2 - total, gradient
 
-    return minimize(loss, PRIOR, jac=True, bounds=[(0, None), (0, None), (None, None)]).x
+    return minimize(loss, start, jac=True, bounds=[(0, None)] * len(prior) + [(None, None)]).x
+
+
+def likelihood(logits: np.ndarray, targets: np.ndarray, multi_label: bool) -> tuple[float, np.ndarray]:
+    """The summed logarithm of the targets' likelihood, and the probabilities."""
+    if multi_label:
+        logs = targets * log_expit(logits) + (1 - targets) * log_expit(-logits)
+        return logs.sum(dtype=float), expit(logits)
+    logs = log_softmax(logits, axis=1)
+    return (targets * logs).sum(dtype=float), np.exp(logs)

@@ -22,6 +22,7 @@ task_options = shared.together(
     click.option("--pooling", type=click.Choice(POOLINGS, case_sensitive=False), help="[default: max]"),
     click.option("--multi-label", is_flag=True, help="A text may have any number of labels."),
     shared.pretrained_option,
+    shared.encoder_options,
     shared.budget_options,
 )
 

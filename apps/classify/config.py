@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from recurra.apps.modelling.config import Config
+from recurra.apps.modelling.config import Config, EncoderConfig
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,7 +17,7 @@ class ClassifierConfig(Config):
     labels: list[str]
     multi_label: bool
     ngrams: NgramConfig
-    subwords: dict[str, Any]  # from `Subwords.to_config`
+    subwords: dict[str, Any] | None  # from `Subwords.to_config`; None with an encoder
     embedding_width: int
     units: int
     layers: int
@@ -27,12 +27,14 @@ class ClassifierConfig(Config):
 
     @property
     def vocabulary_size(self) -> int:
-        return len(self.subwords["pieces"])
+        return len(self.subwords["pieces"]) if self.subwords else 0
 
 
 @dataclasses.dataclass(frozen=True)
 class SequenceConfig(ClassifierConfig):
     pooling: str
+    encoder: EncoderConfig | None = None
+    teacher: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,6 +8,8 @@ from recurra.apps.classify import brackets
 from recurra.apps.classify.config import ClassifierConfig
 from recurra.apps.formats.text.limits import MOST_TEXT_BYTES, MOST_TREE_BYTES
 from recurra.apps.text import Normalised, Subwords, normalise, pad
+from recurra.apps.text.encoders.encoder import Encoder
+from recurra.layers.flat import rows_of
 from recurra.layers.typing import Tensor
 
 
@@ -15,6 +17,7 @@ class SubwordFeaturiser:
     most_text_bytes = MOST_TEXT_BYTES
 
     def __init__(self, config: ClassifierConfig) -> None:
+        assert config.subwords
         self.subwords = Subwords.from_config(config.subwords)
 
     @staticmethod
@@ -25,6 +28,20 @@ class SubwordFeaturiser:
     def __call__(self, text: Normalised) -> tuple[Tensor, Tensor]:
         """Flat ids, and how many each text has."""
         return self.subwords.encode(text)
+
+
+class EncoderFeaturiser:
+    most_text_bytes = MOST_TEXT_BYTES
+    plain = staticmethod(normalise)
+
+    def __init__(self, encoder: Encoder) -> None:
+        self._encoder = encoder
+
+    def __call__(self, text: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Flat states, how many each text has, and what `SummaryModel` takes of each."""
+        states, lengths, last_layer = self._encoder.texts(text)
+        mean = tf.math.unsorted_segment_mean(states, rows_of(lengths), tf.size(lengths))
+        return states, lengths, tf.concat([mean, last_layer], axis=1)
 
 
 class Trees(NamedTuple):
@@ -39,6 +56,7 @@ class TreeFeaturiser:
     plain = staticmethod(brackets.leaves)
 
     def __init__(self, config: ClassifierConfig) -> None:
+        assert config.subwords
         self.subwords = Subwords.from_config(config.subwords)
 
     def parsed(self, trees: Tensor) -> Trees:

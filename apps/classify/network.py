@@ -6,8 +6,9 @@ import tensorflow as tf
 from recurra.apps.classify.config import ClassifierConfig, SequenceConfig, TreeConfig
 from recurra.apps.classify.linear import NgramModel
 from recurra.apps.classify.pooling import Pooling
+from recurra.apps.classify.summary import SummaryModel
 from recurra.apps.modelling.network import StoredNetwork
-from recurra.apps.modelling.parts import Dropout, Embedding, Linear
+from recurra.apps.modelling.parts import Dropout, Embedding, Linear, Standardiser
 from recurra.apps.modelling.sequences import SequenceLayer, build_stack, over_sequences, through_stack
 from recurra.layers import TreeLSTM
 from recurra.layers.flat import rows_of
@@ -24,23 +25,29 @@ class ClassifierNetwork(StoredNetwork):
 
     def __init__(self, config: ClassifierConfig) -> None:
         super().__init__(config)
-        self.embedding = Embedding(
-            config.vocabulary_size, config.embedding_width, EMBEDDING_SCALE, name="embedding"
-        )
+        if config.subwords:
+            self.embedding = Embedding(
+                config.vocabulary_size, config.embedding_width, EMBEDDING_SCALE, name="embedding"
+            )
+        else:
+            self.standardiser = Standardiser(config.embedding_width)
+            self.summary_model = SummaryModel(len(config.labels), config.embedding_width)
         self.dropout = Dropout(config.dropout)
         self.ngrams = NgramModel(len(config.labels), config.ngrams.features)
-        # The weights of the two scores, and an offset. They are fitted on dev, which calibrates the sum.
-        self.mix = self.add_weight((3,), "zeros", trainable=False, name="mix")
+        # The weight of each part's scores, and an offset. They are fitted on dev, which calibrates the sum.
+        parts = 2 if config.subwords else 3
+        self.mix = self.add_weight((parts + 1,), "zeros", trainable=False, name="mix")
 
-    def probabilities(self, recurrent: Tensor, linear: Tensor) -> Tensor:
-        of_recurrent, of_linear, offset = tf.unstack(self.mix)
-        logits = of_recurrent * recurrent + of_linear * linear + offset
+    def probabilities(self, *scores: Tensor) -> Tensor:
+        """From the recurrent part's scores, the n-gram model's and, with an encoder, the summary model's."""
+        *factors, offset = tf.unstack(self.mix)
+        logits = tf.add_n([factor * part for factor, part in zip(factors, scores, strict=True)]) + offset
         return tf.sigmoid(logits) if self.config.multi_label else tf.nn.softmax(logits)
 
 
 @keras.saving.register_keras_serializable("recurra", "SequenceClassifier")
 class SequenceNetwork(ClassifierNetwork):
-    """Bidirectional layers over a flat batch of subwords, and pooling."""
+    """Bidirectional layers over a flat batch, of subwords' ids or of an encoder's states, and pooling."""
 
     config_class = SequenceConfig
     config: SequenceConfig
@@ -56,21 +63,22 @@ class SequenceNetwork(ClassifierNetwork):
         for layer in self.encoder:
             layer.finalise()
 
-    def call(self, ids: Tensor, lengths: Tensor, training: bool = False) -> Tensor:
-        vectors, _ = self.pooled(ids, lengths, training)
+    def call(self, inputs: Tensor, lengths: Tensor, training: bool = False) -> Tensor:
+        vectors, _ = self.pooled(inputs, lengths, training)
         return self.classifier(self.dropout(vectors, training=training))
 
-    def pooled(self, ids: Tensor, lengths: Tensor, training: bool = False) -> tuple[Tensor, Tensor]:
+    def pooled(self, inputs: Tensor, lengths: Tensor, training: bool = False) -> tuple[Tensor, Tensor]:
         """What `Pooling` gives. One step of padding stands for an empty text."""
         filled = tf.maximum(lengths, 1)
         rows = rows_of(filled)
         is_real = tf.gather(lengths > 0, rows)
-        ids = tf.scatter_nd(tf.where(is_real), ids, tf.shape(rows, tf.int64))
+        inputs = tf.scatter_nd(tf.where(is_real), inputs, [tf.size(rows, tf.int64), *inputs.shape[1:]])
+        vectors = self.embedding(inputs) if self.config.subwords else self.standardiser(inputs)
 
         def run(layer: SequenceLayer, states: Tensor) -> Tensor:
             return layer(self.dropout(states, training=training), filled, training=training)
 
-        states = over_sequences(lambda x: through_stack(self.encoder, x, run), self.embedding(ids), filled)
+        states = over_sequences(lambda x: through_stack(self.encoder, x, run), vectors, filled)
         return self.pooling(states, filled)
 
     def joined(self, vectors: Tensor, log_weights: Tensor, rows: Tensor) -> Tensor:

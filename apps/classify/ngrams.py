@@ -67,7 +67,7 @@ class Chosen(NamedTuple):
     idf: np.ndarray
 
 
-def choose_ngrams(texts: Sequence[str], classes: int, plain: Plain, keep_rare: bool = False) -> Chosen:
+def choose_ngrams(texts: Sequence[str], most: int, plain: Plain, keep_rare: bool = False) -> Chosen:
     """Hashes of a few characters are easy to undo, so it takes none that only one text has, unless `keep_rare`."""
     characters = sum(map(len, texts)) < LONGEST_FOR_CHARACTERS * len(texts)
 
@@ -78,8 +78,7 @@ def choose_ngrams(texts: Sequence[str], classes: int, plain: Plain, keep_rare: b
         return tf.math.unsorted_segment_max(hashes, places, tf.size(distinct))
 
     keys, counts = np.unique(np.concatenate(list(_each_batch(once_a_text, texts))), return_counts=True)
-    most = min(MOST_FEATURES, MOST_WEIGHTS // classes)
-    kept = commonest(counts * (keys != 0), most, least_count=1 if keep_rare else 2)
+    kept = commonest(counts * (keys != 0), min(most, MOST_FEATURES), least_count=1 if keep_rare else 2)
     idf = np.log((1 + len(texts)) / (1 + counts[kept])) + 1
     return Chosen(NgramConfig(len(kept), characters), keys[kept], idf)
 

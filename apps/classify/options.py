@@ -3,13 +3,13 @@
 import dataclasses
 
 from recurra.apps.formats import Source
-from recurra.apps.training.settings import TextSettings, check_choice
+from recurra.apps.training.settings import EncoderSettings, check_choice
 
 POOLINGS = ("max", "mean", "last", "attention")
 
 
 @dataclasses.dataclass(frozen=True)
-class Options(TextSettings):
+class Options(EncoderSettings):
     data: Source
     dev: Source | None = None
     _: dataclasses.KW_ONLY

@@ -1,25 +1,37 @@
 """From labelled data to a classifier that is ready to train."""
 
 import dataclasses
-import itertools
-from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from recurra.apps.classify.config import NgramConfig, SequenceConfig, TreeConfig
+from recurra.apps.classify.encoded_task import EncodedTask
 from recurra.apps.classify.featuriser import SubwordFeaturiser, TreeFeaturiser
 from recurra.apps.classify.network import EMBEDDING_SCALE, ClassifierNetwork, SequenceNetwork, TreeNetwork
-from recurra.apps.classify.ngrams import choose_ngrams
+from recurra.apps.classify.ngrams import MOST_WEIGHTS, choose_ngrams
 from recurra.apps.classify.options import Options
+from recurra.apps.classify.plan import is_few
+from recurra.apps.classify.reading import EXAMPLES, check_labels, labels_in, read_examples, words_of
 from recurra.apps.classify.sequence_task import SequenceTask
+from recurra.apps.classify.student_task import StudentTask
 from recurra.apps.classify.svm import ERROR_COST, ERROR_COST_WITH_RARE
+from recurra.apps.classify.task import Material
+from recurra.apps.classify.teachers import ExportedTeacher, Teacher, TrainedTeacher
 from recurra.apps.classify.tree_task import TreeTask
-from recurra.apps.data.corpus import Corpus, ExampleKind, kept_corpus, read_corpus
+from recurra.apps.classify.vocabulary import choose_vocabulary
+from recurra.apps.data.corpus import kept_corpus
 from recurra.apps.errors import UserError
-from recurra.apps.formats import Choices, LabelledText, Skipped, Source, read_labelled
-from recurra.apps.modelling.embeddings import pretrained_table
-from recurra.apps.text import Subwords
+from recurra.apps.formats import LabelledText
+from recurra.apps.teaching import (
+    MOST_TAUGHT_TEXTS,
+    is_export,
+    read_unlabelled,
+    require_teacher,
+    suggest_an_encoder,
+    teacher_table,
+)
+from recurra.apps.text.encoders.encoder import Encoder
+from recurra.apps.training.weights import snapshot
 from recurra.apps.versions.continuing import (
     continued,
     earlier_run,
@@ -27,140 +39,149 @@ from recurra.apps.versions.continuing import (
     require_earlier_labels,
     warn_of_forgetting,
 )
-from recurra.layers.trees import parse_brackets
+from recurra.apps.versions.encoders import describe_encoder, encoder_for
 
-MOST_CLASSES = 10_000
 SAMPLE_TEXTS = 50_000
 SAMPLE_BYTES = 40 * 2**20
 EMBEDDING_WIDTH = 128
-PIECES_A_ROOT_CHARACTER = 4  # the vocabulary grows with the square root of the text
-LEAST_PIECES = 500
-MOST_PIECES = 20_000
 UNITS = 128
 LONG_TEXT_UNITS = 64  # there, n-grams carry much of the load
 LONG_TEXT_CHARACTERS = 500
+DROPOUT = 0.3
+ENCODED_DROPOUT = 0.4
+STUDENT_NGRAM_WEIGHTS = 800_000  # keeps its export under 20 MB
+STUDENT_NGRAM_OVERHEAD = 6  # an n-gram's hash and frequency take the room of this many weights
+MOST_LESSON_VALUES = 20_000_000  # a teacher's probabilities, which are held in memory
 
 
-def _words(example: LabelledText) -> str:
-    return " ".join(filter(None, example.tree.words)) if example.tree else example.text
-
-
-def _from_json(kept: list[Any]) -> LabelledText:
-    text, labels, is_tree = kept
-    return LabelledText(text, tuple(labels), parse_brackets(text) if is_tree else None)
-
-
-EXAMPLES = ExampleKind(
-    text=_words,
-    key=lambda example: example.text,
-    to_json=lambda example: [example.text, example.labels, example.tree is not None],
-    from_json=_from_json,
-    label=lambda example: example.labels,
-)
-
-
-def prepare(options: Options, format: int) -> SequenceTask | TreeTask:
+def prepare(options: Options, format: int) -> SequenceTask | TreeTask | EncodedTask:
     run = earlier_run(options, ClassifierNetwork, pooling=options.pooling, multi_label=options.multi_label)
     earlier = run.model if run else None
     kept = kept_corpus(run.kept, EXAMPLES) if run else None
-    if earlier and earlier.config.multi_label:
-        options = dataclasses.replace(options, multi_label=True)
-    corpus = _read(options, format, earlier, kept)
+    if earlier:
+        require_teacher(options, getattr(earlier.config, "teacher", None))
+        options = dataclasses.replace(options, multi_label=earlier.config.multi_label)
+    corpus = read_examples(options, format, earlier, kept)
     sample = corpus.train.sample(SAMPLE_TEXTS, max_bytes=SAMPLE_BYTES)
-    has_trees = sample[0].tree is not None
-    if has_trees and (options.cell or options.layers or options.pooling or options.multi_label):
-        raise UserError(
-            "Trees train one Tree-LSTM: --cell, --layers, --pooling and --multi-label do not apply."
-        )
+    if sample[0].tree:
+        _check_tree_options(options)
 
     known = earlier.config.labels if earlier else []
-    found = _labels_in(corpus.train)
+    found = labels_in(corpus.train)
     if earlier and not kept:
         require_earlier_labels("classes", known, found)
         warn_of_forgetting()
     labels = [*known, *sorted(found - set(known))]
-    _check_labels(labels, options.multi_label)
+    check_labels(labels, options.multi_label)
 
-    keep_rare = format == 1
-    plain = TreeFeaturiser.plain if has_trees else SubwordFeaturiser.plain
-    ngrams = choose_ngrams([example.text for example in sample], len(labels), plain, keep_rare)
+    material = Material(corpus, sample, ERROR_COST_WITH_RARE if format == 1 else ERROR_COST)
+    encoder = encoder_for(options, run)
+    unlabelled = read_unlabelled(options, corpus, min(MOST_TAUGHT_TEXTS, MOST_LESSON_VALUES // len(labels)))
+    teacher = _teacher(options, format, material, labels)
+    network = _network(options, format, sample, unlabelled, labels, earlier, encoder)
+    if kept and corpus.folds is not None:
+        material = material._replace(untrained=_untrained_weights(network))
+
+    if isinstance(network, TreeNetwork):
+        return TreeTask(network, material)
+    if encoder:
+        return EncodedTask(network, material, encoder, is_new=earlier is None)
+    if teacher:
+        return StudentTask(network, material, teacher, unlabelled)
+    if is_few(corpus.train):
+        suggest_an_encoder()
+    return SequenceTask(network, material)
+
+
+def _check_tree_options(options: Options) -> None:
+    if options.cell or options.layers or options.pooling or options.multi_label:
+        raise UserError(
+            "Trees train one Tree-LSTM: --cell, --layers, --pooling and --multi-label do not apply."
+        )
+    if options.encoder or options.teacher:
+        raise UserError("--encoder and --teacher are for plain text, and this data has trees.")
+
+
+def _teacher(options: Options, format: int, material: Material, labels: list[str]) -> Teacher | None:
+    name = options.teacher
+    if not name:
+        return None
+    if is_export(name):
+        return ExportedTeacher(name, labels, options.multi_label)
+
+    def task(for_teacher: Options) -> EncodedTask:
+        encoder = Encoder(name, "--teacher")
+        network = _network(for_teacher, format, material.sample, [], labels, None, encoder)
+        return EncodedTask(network, material, encoder, is_new=True)
+
+    return TrainedTeacher(options, task)
+
+
+def _network(
+    options: Options,
+    format: int,
+    sample: list[LabelledText],
+    unlabelled: list[str],
+    labels: list[str],
+    earlier: ClassifierNetwork | None,
+    encoder: Encoder | None,
+) -> Any:
+    """A new one or the `--from` one, with its n-grams chosen."""
+    plain = TreeFeaturiser.plain if sample[0].tree else SubwordFeaturiser.plain
+    most = MOST_WEIGHTS // len(labels)
+    if options.teacher:
+        most = STUDENT_NGRAM_WEIGHTS // (len(labels) + STUDENT_NGRAM_OVERHEAD)
+    ngrams = choose_ngrams([example.text for example in sample] + unlabelled, most, plain, format == 1)
+    taught = {"teacher": Path(options.teacher).name} if options.teacher else {}
     if earlier:
         # The n-gram model is fitted afresh, so its old weights only have to fit into the new ones.
-        room = max(earlier.config.ngrams.features, ngrams.config.features)
-        network = continued(
-            earlier, options, labels=labels, ngrams=NgramConfig(room, ngrams.config.characters)
+        room = NgramConfig(
+            max(earlier.config.ngrams.features, ngrams.config.features), ngrams.config.characters
         )
+        network = continued(earlier, options, labels=labels, ngrams=room, **taught)
     else:
-        network = _new_network(options, format, sample, labels, ngrams.config)
+        fields = {"labels": labels, "multi_label": options.multi_label, "ngrams": ngrams.config} | taught
+        network = _new_network(options, format, sample, unlabelled, encoder, fields)
     network.ngrams.fill(ngrams.keys, ngrams.idf)
-    task_class = TreeTask if has_trees else SequenceTask
-    return task_class(network, corpus, sample, ERROR_COST_WITH_RARE if keep_rare else ERROR_COST)
-
-
-def _read(options: Options, format: int, earlier: ClassifierNetwork | None, kept: Corpus | None) -> Corpus:
-    def read(source: Source, skipped: Skipped, choices: Choices, _: bool) -> Iterable[LabelledText]:
-        for example in read_labelled(
-            source,
-            text=options.text,
-            label=options.label,
-            multi_label=options.multi_label,
-            encoding=options.encoding,
-            skipped=skipped,
-            choices=choices,
-        ):
-            if earlier and isinstance(earlier, TreeNetwork) == (example.tree is None):
-                kind = "plain text" if example.tree else "trees"
-                raise UserError(f"--from names a model of {kind}, and this data is not that.")
-            yield example
-
-    return read_corpus(read, options.data, options.dev, EXAMPLES, format, kept)
-
-
-def _labels_in(examples: Iterable[LabelledText]) -> set[str]:
-    each = (filter(None, example.tree.labels) if example.tree else example.labels for example in examples)
-    return set(itertools.chain.from_iterable(each))
-
-
-def _check_labels(labels: list[str], multi_label: bool) -> None:
-    if len(labels) < (1 if multi_label else 2):
-        raise UserError(f"Training needs two classes or more, and the data has only {labels}. Check --label.")
-    if len(labels) > MOST_CLASSES:
-        raise UserError(
-            f"The data has {len(labels):,} classes, and the limit is {MOST_CLASSES:,}. Check --label."
-        )
+    return network
 
 
 def _new_network(
-    options: Options, format: int, sample: list[LabelledText], labels: list[str], ngrams: NgramConfig
+    options: Options,
+    format: int,
+    sample: list[LabelledText],
+    unlabelled: list[str],
+    encoder: Encoder | None,
+    fields: dict[str, Any],
 ) -> ClassifierNetwork:
-    texts = list(map(_words, sample))
-    subwords, table = _vocabulary(options, format, texts)
-    shared: dict[str, Any] = {
-        "labels": labels,
-        "multi_label": options.multi_label,
-        "ngrams": ngrams,
-        "subwords": subwords.to_config(),
-        "embedding_width": EMBEDDING_WIDTH if table is None else table.shape[1],
-    }
+    """`fields` are those of its config that are settled."""
+    texts = list(map(words_of, sample))
+    table = None
+    if encoder:
+        fields |= {"subwords": None, "embedding_width": encoder.width, "encoder": describe_encoder(encoder)}
+    else:
+        subwords, table = choose_vocabulary(options, format, texts + unlabelled)
+        fields["subwords"] = subwords.to_config()
+        fields["embedding_width"] = EMBEDDING_WIDTH if table is None else table.shape[1]
     network: ClassifierNetwork
     if trees := [example.tree for example in sample if example.tree]:
         is_binary = all(len(children) <= 2 for tree in trees for children in tree.children)
-        shape = model_shape(options, units=160, layers=1, dropout=0.4)
-        shape["cell"] = "tree-lstm"
-        network = TreeNetwork(TreeConfig(**shared, **shape, arity=2 if is_binary else None))
+        fields |= model_shape(options, units=160, layers=1, dropout=0.4) | {"cell": "tree-lstm"}
+        network = TreeNetwork(TreeConfig(**fields, arity=2 if is_binary else None))
     else:
-        is_long = sum(map(len, texts)) > LONG_TEXT_CHARACTERS * len(texts)
-        shape = model_shape(options, units=LONG_TEXT_UNITS if is_long else UNITS, layers=1, dropout=0.3)
-        network = SequenceNetwork(SequenceConfig(**shared, **shape, pooling=options.pooling or "max"))
+        units = LONG_TEXT_UNITS if sum(map(len, texts)) > LONG_TEXT_CHARACTERS * len(texts) else UNITS
+        fields |= model_shape(options, units=units, layers=1, dropout=ENCODED_DROPOUT if encoder else DROPOUT)
+        if name := teacher_table(options):
+            fields["pretrained"] = Path(name).name
+        network = SequenceNetwork(SequenceConfig(**fields, pooling=options.pooling or "max"))
     if table is not None:
         network.embedding.table.assign(EMBEDDING_SCALE * table)
     return network
 
 
-def _vocabulary(options: Options, format: int, texts: list[str]) -> tuple[Subwords, np.ndarray | None]:
-    """And its table, if it is pretrained."""
-    if options.pretrained:
-        return pretrained_table(options.pretrained, texts, format)
-    size = PIECES_A_ROOT_CHARACTER * sum(map(len, texts)) ** 0.5
-    size = int(np.clip(size, LEAST_PIECES, MOST_PIECES))
-    return Subwords.learn(texts, size, lowercase=True, keep_rare=format == 1), None
+def _untrained_weights(network: ClassifierNetwork) -> list[Any]:
+    """The `--from` network has seen the examples that a fold holds out. Only a pretrained table is taken from it."""
+    fresh = type(network)(network.config)
+    if network.config.pretrained:
+        fresh.embedding.table.assign(network.embedding.table)
+    return snapshot(fresh.trainable_weights)

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from recurra.apps.classify.network import SequenceNetwork
 from recurra.apps.classify.signatures import SequenceSignatures
-from recurra.apps.classify.task import ClassifyTask
+from recurra.apps.classify.task import ClassifyTask, Material
 from recurra.apps.data.collating import SubwordDropout
+from recurra.apps.data.store import ExampleStore
 from recurra.apps.formats import LabelledText
 from recurra.apps.training.task import EpochRule, Recipe
 from recurra.layers.typing import Tensor
@@ -16,7 +18,6 @@ from recurra.layers.typing import Tensor
 WINDOW = 4096  # training reads a random window of a longer text; evaluation and exports read all of it
 SUBWORD_DROPOUT = 0.1
 TOKEN_DROPOUT = 0.1
-SMOOTHING = 0.1
 
 EPOCHS = EpochRule(effort=4500, least=3, most=20)
 BATCHES_IN_EPOCH = 100  # aimed at, within these bounds on a batch's texts:
@@ -34,17 +35,18 @@ NGRAM_TOKENS_A_SECOND = 400_000
 
 
 class SequenceTask(ClassifyTask):
-    signatures_class = SequenceSignatures
-
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def __init__(self, network: SequenceNetwork, material: Material) -> None:
+        super().__init__(network, material)
         is_pretrained = bool(self.config.pretrained)
         self.subwords = self.signatures.featuriser.subwords
-        self.train = self.corpus.train.map(self._encode, size=lambda example: min(len(example[0]), WINDOW))
+        self.train = self.corpus.train.map(self._encode, window_size)
         self.respell = SubwordDropout(self.subwords, 0 if is_pretrained else SUBWORD_DROPOUT)
         ids = lengths = tf.TensorSpec([None], tf.int32)
         self.batch_signature = [ids, lengths, tf.TensorSpec([None, len(self.label_ids)])]
-        self.recipe = _recipe(len(self.train), max(int(self.train.sizes.sum()), 1), is_pretrained)
+        self.recipe = recipe_for(self.train, is_pretrained)
+
+    def signatures_for(self, network: SequenceNetwork) -> SequenceSignatures:
+        return SequenceSignatures(network)
 
     def _encode(self, chunk: list[LabelledText]) -> Iterator[tuple[np.ndarray, tuple[str, ...]]]:
         ids = self.subwords.encode_all(example.text for example in chunk)
@@ -53,16 +55,17 @@ class SequenceTask(ClassifyTask):
     def collate(self, examples: list[Any], rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         ids, lengths = self.respell([_window(ids, rng) for ids, _ in examples], rng)
         ids *= rng.random(ids.shape) >= TOKEN_DROPOUT
-        return ids, lengths, self.targets([labels for _, labels in examples]).astype("float32")
+        return ids, lengths, self.batch_targets(examples).astype("float32")
+
+    def batch_targets(self, examples: list[Any]) -> np.ndarray:
+        return self.targets([labels for _, labels in examples])
 
     def loss(self, ids: Tensor, lengths: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        logits = self.model.call(ids, lengths, training=True)
-        if self.config.multi_label:
-            losses = tf.nn.sigmoid_cross_entropy_with_logits(targets, logits)
-        else:
-            smoothed = (1 - SMOOTHING) * targets + SMOOTHING / len(self.label_ids)
-            losses = -smoothed * tf.nn.log_softmax(logits)
-        return tf.reduce_sum(losses), tf.size(lengths)
+        return self.summed_loss(self.model.call(ids, lengths, training=True), targets), tf.size(lengths)
+
+
+def window_size(example: tuple[np.ndarray, Any]) -> int:
+    return min(len(example[0]), WINDOW)
 
 
 def _window(ids: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -70,7 +73,9 @@ def _window(ids: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return ids[start : start + WINDOW]
 
 
-def _recipe(texts: int, tokens: int, is_pretrained: bool) -> Recipe:
+def recipe_for(examples: ExampleStore, is_pretrained: bool) -> Recipe:
+    texts = len(examples)
+    tokens = max(int(examples.sizes.sum()), 1)
     most_rows = MOST_ROWS if tokens < LONG_TEXT_TOKENS * texts else MOST_LONG_ROWS
     rows = int(np.clip(texts // BATCHES_IN_EPOCH, LEAST_ROWS, most_rows))
     return Recipe(

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from recurra.apps.classify.network import TreeNetwork
 from recurra.apps.classify.signatures import TreeSignatures
-from recurra.apps.classify.task import ClassifyTask
+from recurra.apps.classify.task import ClassifyTask, Material
 from recurra.apps.data.collating import padded
 from recurra.apps.formats import LabelledText
 from recurra.apps.training.task import EpochRule, Recipe
@@ -23,10 +24,8 @@ PRETRAINED_TABLE_RATE_FACTOR = 0.25
 
 
 class TreeTask(ClassifyTask):
-    signatures_class = TreeSignatures
-
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def __init__(self, network: TreeNetwork, material: Material) -> None:
+        super().__init__(network, material)
         self.train = self.corpus.train.map(self._encode, size=lambda example: len(example[1]))
         flat = tf.TensorSpec([None], tf.int32)
         by_node = tf.TensorSpec([None, None], tf.int32)
@@ -40,6 +39,9 @@ class TreeTask(ClassifyTask):
             averaging=0.3,
             export_seconds=10,
         )
+
+    def signatures_for(self, network: TreeNetwork) -> TreeSignatures:
+        return TreeSignatures(network)
 
     def _encode(self, chunk: list[LabelledText]) -> Iterator[tuple[np.ndarray, ...]]:
         """Each tree's ids, and its nodes' numbers of those, parents and labels."""

@@ -51,6 +51,23 @@ pretrained_option = click.option(
     metavar="HUB_NAME|FOLDER|FILE",
     help="Start from a Hugging Face model's or a file's embeddings.",
 )
+encoder_options = together(
+    once(
+        "--encoder",
+        metavar="HUB_NAME|FOLDER",
+        help="Read text through a frozen Transformer, which is exported too.",
+    ),
+    once(
+        "--teacher",
+        metavar="ENCODER|MODEL",
+        help="Learn from a larger model's answers, and export only the small one.",
+    ),
+    once(
+        "--unlabelled",
+        metavar="FILE",
+        help="Text for the teacher to label. [default: changed copies of DATA]",
+    ),
+)
 # Left out, these are worked out from the data.
 budget_options = together(
     encoding_option,

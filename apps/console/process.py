@@ -3,7 +3,6 @@
 import contextlib
 import ctypes
 import gc
-import importlib.util
 import io
 import logging
 import os
@@ -11,7 +10,7 @@ import platform
 import sys
 import tempfile
 from collections.abc import Iterator
-from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 
 EAGER_IMPORT = "keras.src.optimizers"
@@ -50,13 +49,12 @@ def set_up_tensorflow() -> None:
 
 
 class _TensorFlowFinder:
-    """Gives TensorFlow a `_QuietLoader`, and then steps aside."""
+    """Gives TensorFlow a `_QuietLoader`."""
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
         if name != "tensorflow":
             return None
-        sys.meta_path.remove(self)
-        spec = importlib.util.find_spec(name)
+        spec = PathFinder.find_spec(name)
         if spec and spec.origin:
             spec.loader = _QuietLoader(name, spec.origin)
         return spec

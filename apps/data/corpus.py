@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from recurra.apps.data.folds import NEVER, assign_folds
 from recurra.apps.data.split import MAX_DEV_EXAMPLES, choose_dev, identities
 from recurra.apps.data.store import ExampleStore
 from recurra.apps.files import explaining_damaged_data
@@ -18,6 +19,7 @@ from recurra.apps.format_version import FORMAT_VERSION, check_format
 from recurra.apps.formats import Choices, Skipped, Source, dev_source, reporting_skipped
 
 EXAMPLES_FILE = "examples.jsonl.gz"
+FIRST_FOLDED_FORMAT = 3
 log = logging.getLogger("recurra")
 
 Reader = Callable[[Any, Skipped, Choices, bool], Iterable[Any]]  # the last argument says if the source is dev
@@ -32,6 +34,7 @@ class ExampleKind(NamedTuple):
         to_json: And `from_json`: how one is kept for `--from`.
         label: Gives the classes, each of which keeps an example in train.
         size: In tokens.
+        is_few: Whether a corpus is to be cross-validated, where it would otherwise lose a dev set.
     """
 
     text: Callable[[Any], str]
@@ -40,6 +43,7 @@ class ExampleKind(NamedTuple):
     from_json: Callable[[Any], Any]
     label: Callable[[Any], Any] | None = None
     size: Callable[[Any], int] = lambda _: 1
+    is_few: Callable[[ExampleStore], bool] = lambda _: False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,6 +55,7 @@ class Corpus:
         has_dev: False where no example could be spared. `dev` is then a part of `train`.
         left_out: How many of the user's dev examples training has too.
         reading: The `Choices.record` of how the data was read.
+        folds: In a corpus to cross-validate, that of each training example. `dev` is then a part of `train`.
     """
 
     train: ExampleStore
@@ -60,6 +65,7 @@ class Corpus:
     has_dev: bool = True
     left_out: int = 0
     reading: dict[str, Any] = dataclasses.field(default_factory=dict)
+    folds: np.ndarray | None = None
 
     @property
     def scored_dev(self) -> ExampleStore | None:
@@ -70,7 +76,9 @@ class Corpus:
         header = {"format": FORMAT_VERSION, "held_out": self.held_out, "reading": self.reading}
         with gzip.open(folder / EXAMPLES_FILE, "wt", compresslevel=1, encoding="ascii") as file:
             print(json.dumps(header | {"train": len(self.train)}), file=file)
-            for example in itertools.chain(self.train, self.dev if self.has_dev else ()):
+            for example in itertools.chain(
+                self.train, self.dev if self.has_dev and self.folds is None else ()
+            ):
                 print(json.dumps(self.kind.to_json(example)), file=file)
 
 
@@ -108,6 +116,8 @@ def read_corpus(
     dev = dev_source(data) if dev is None else dev
     examples = store(data, is_dev=False)
     given = None if dev is None else store(dev, is_dev=True)
+    if format < FIRST_FOLDED_FORMAT:
+        kind = kind._replace(is_few=lambda _: False)
     if format > 1:
         corpus = _joined(examples, given, kind, earlier)
     elif given is None:  # A run that began in format 1 goes on with the split that it began with.
@@ -148,6 +158,13 @@ def _joined(
             train = _concatenated(kind, new, old_train, old_dev if was_held_out else nothing)
             return Corpus(train, given.where(~is_seen), kind, held_out=False, left_out=left_out)
 
+    if (
+        was_held_out
+        and kind.is_few(new)
+        and kind.is_few(everything := _concatenated(kind, new, old_train, old_dev))
+    ):
+        return _folded(everything, kind, left_out)
+
     is_fresh = ~np.isin(new_ids, np.concatenate([train_ids, dev_ids]))
     in_dev = np.isin(new_ids, dev_ids)
     in_dev[is_fresh] = choose_dev(new.where(is_fresh), kind.key, kind.label, new_ids[is_fresh])
@@ -158,6 +175,18 @@ def _joined(
             f"Split: {len(dev):,} of the {len(train) + len(dev):,} examples are held out as the dev set."
         )
     return Corpus(train, dev, kind, held_out=was_held_out, left_out=left_out)
+
+
+def _folded(examples: ExampleStore, kind: ExampleKind, left_out: int) -> Corpus:
+    assert kind.label
+    folds = assign_folds(identities(examples, kind.text), list(map(kind.label, examples)))
+    dev = examples.where(folds != NEVER)
+    if not len(dev):
+        return Corpus(examples, dev, kind, held_out=True, left_out=left_out)
+    log.info(
+        f"Split: all {len(examples):,} examples train the model, and cross-validation gives the dev scores."
+    )
+    return Corpus(examples, dev, kind, held_out=True, left_out=left_out, folds=folds)
 
 
 def say_left_out(count: int, total: int, what: str) -> None:

@@ -1,5 +1,6 @@
 """Runs a frozen encoder over a corpus once, and keeps its vectors on disk."""
 
+import itertools
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ from recurra.apps.progress import Progress
 from recurra.apps.serving.load import group_by_length, in_windows
 
 STORED_TYPE = np.float16
+MEASURED_EXAMPLES = 5000
 POOL_CHARACTERS = 200_000  # sorted by length together
 BATCH_CHARACTERS = 4096  # few enough that a layer's work stays in the cache
 BATCHES_AT_ONCE = 2  # so that one's matmuls fill the gaps between the other's
@@ -60,3 +62,15 @@ def encode_corpus(
 def split_rows(states: Any, lengths: Any) -> list[np.ndarray]:
     """A flat batch's vectors, as they are stored."""
     return np.split(np.asarray(states).astype(STORED_TYPE), np.cumsum(lengths)[:-1])
+
+
+def spread_of(states: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean and deviation, from the vectors of the first few thousand examples."""
+    count = 0
+    sums = squares = np.zeros(1)
+    for rows in itertools.islice(states, MEASURED_EXAMPLES):
+        count += len(rows)
+        sums = sums + rows.sum(axis=0, dtype=float)
+        squares = squares + np.square(rows, dtype=float).sum(axis=0)
+    mean = sums / max(count, 1)
+    return mean, np.sqrt(np.maximum(squares / max(count, 1) - mean**2, 0))

@@ -43,6 +43,7 @@ class ForecastTask:
     """`train` and `dev` are standardised, and `rows` in the user's units, at `times`."""
 
     higher_is_better = False
+    rehearsals = ()
 
     def __init__(
         self, network: ForecastNetwork, train: Windows, dev: Windows, rows: Rows, times: Any

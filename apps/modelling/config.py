@@ -35,3 +35,12 @@ def _as_kind(value: Any, annotation: Any) -> Any:
         if isinstance(value, Mapping) and isinstance(kind, type) and issubclass(kind, Config):
             return kind.from_dict(value)
     return value
+
+
+@dataclasses.dataclass(frozen=True)
+class EncoderConfig(Config):
+    """Names the frozen encoder whose vectors a network takes. Its weights are not the network's."""
+
+    name: str
+    width: int
+    checksum: int

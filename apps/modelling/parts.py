@@ -3,11 +3,13 @@
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from recurra.layers.typing import Tensor
 
 MASKS = 61  # that `Dropout` draws at each step
+STANDARD_DEVIATION = 0.5  # that `Standardiser` gives
 
 
 class Dropout(keras.layers.Layer):
@@ -55,3 +57,20 @@ class Embedding(keras.layers.Layer):
 
     def call(self, ids: Tensor) -> Tensor:
         return tf.gather(self.table.value, ids)
+
+
+class Standardiser(keras.layers.Layer):
+    """Gives each of an encoder's columns the same scale. Some have a few that dwarf the rest."""
+
+    def __init__(self, width: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.mean = self.add_weight((width,), "zeros", trainable=False, name="mean")
+        self.factor = self.add_weight((width,), "ones", trainable=False, name="factor")
+        self.built = True
+
+    def assign(self, mean: np.ndarray, deviation: np.ndarray) -> None:
+        self.mean.assign(mean)
+        self.factor.assign(STANDARD_DEVIATION / np.where(deviation > 0, deviation, 1))
+
+    def call(self, states: Tensor) -> Tensor:
+        return (states - self.mean) * self.factor

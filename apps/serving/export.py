@@ -16,6 +16,7 @@ from recurra.apps.serving import rules
 from recurra.apps.serving.folders import METADATA_FILE, next_version, write_metadata
 from recurra.apps.serving.load import Export, describe
 from recurra.apps.serving.warmup import write_warmup
+from recurra.apps.text.encoders.transformer import ENCODER_SCOPE
 
 STAGING = ".unpublished"
 LOCK = ".publish.lock"
@@ -91,11 +92,18 @@ def _captured_resources(signatures: Mapping[str, Any]) -> list[Any]:
     return list({id(owner): owner for owner in owners}.values())
 
 
+def _is_encoders(resource: Any) -> bool:
+    return isinstance(resource, tf.Variable) and resource.name.startswith(ENCODER_SCOPE)
+
+
 def _write(
     folder: Path, signatures: Mapping[str, Any], endpoints: Mapping[str, Endpoint], metadata: dict[str, Any]
 ) -> None:
     root = tf.Module()
-    root.resources = _captured_resources(signatures)
+    resources = _captured_resources(signatures)
+    # Apart, so that `--from` can tell the network's weights from those of its encoder.
+    root.resources = [resource for resource in resources if not _is_encoders(resource)]
+    setattr(root, ENCODER_SCOPE, list(filter(_is_encoders, resources)))
     requests = {
         signature: {
             name: tf.make_tensor_proto(

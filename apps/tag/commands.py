@@ -30,6 +30,7 @@ task_options = shared.together(
     column_option,
     click.option("--one-way", is_flag=True, help="Read left to right only, so that the export can stream."),
     shared.pretrained_option,
+    shared.encoder_options,
     shared.budget_options,
 )
 

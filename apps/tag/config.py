@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from recurra.apps.modelling.config import Config
+from recurra.apps.modelling.config import Config, EncoderConfig
 
 FeatureIds = list[dict[str, int]]  # for each kind of feature, for a device that cannot hash
 
@@ -40,6 +40,8 @@ class TagConfig(Config):
     dropout: float
     cell: str
     pretrained: str | None
+    encoder: EncoderConfig | None = None
+    teacher: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,13 +7,15 @@ from recurra.apps.tag.letters import Letters
 from recurra.apps.tag.network import TagNetwork
 from recurra.apps.tag.words import Words
 from recurra.apps.text import Normalised, Subwords, normalise
+from recurra.apps.text.encoders.encoder import Encoder
 from recurra.layers.typing import Tensor
 
 SPELT_CHARACTERS = 1000  # of a token, in pretrained pieces
 
 
 class Featuriser:
-    def __init__(self, network: TagNetwork) -> None:
+    def __init__(self, network: TagNetwork, encoder: Encoder | None) -> None:
+        self._encoder = encoder
         subwords = network.config.word_encoder.subwords
         self._subwords = Subwords.from_config(subwords) if subwords else None
         self._word_ids = network.words.features.lexicon.make_table()
@@ -22,6 +24,9 @@ class Featuriser:
     def letters(self, letters: Letters) -> Tensor:
         """[letters, features]"""
         return self._letter_ids.lookup(keyed(letters.features))
+
+    def context(self, tokens: Tensor, lengths: Tensor) -> Tensor | None:
+        return self._encoder.words(tokens, lengths) if self._encoder else None
 
     def words(self, tokens: Tensor) -> Words:
         distinct, which = tf.unique(tokens)

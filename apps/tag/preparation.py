@@ -1,18 +1,22 @@
 """From tagged sentences to a tagger that is ready to train."""
 
 import dataclasses
+from pathlib import Path
 from typing import Any
 
-from recurra.apps.data.corpus import kept_corpus
+from recurra.apps.data.corpus import Corpus, kept_corpus
+from recurra.apps.data.folds import FEW_EXAMPLES
 from recurra.apps.formats import TaggedSentence
 from recurra.apps.formats.text.conllu import TAG_FIELDS
 from recurra.apps.formats.text.tag_columns import DEFAULT_COLUMN
 from recurra.apps.formats.text.tag_schemes import OUTSIDE
-from recurra.apps.modelling.embeddings import pretrained_table
+from recurra.apps.modelling.embeddings import pretrained_table, student_table
 from recurra.apps.tag.config import SegmenterConfig, TagConfig, WordConfig
+from recurra.apps.tag.encoded_task import EncodedTagTask
 from recurra.apps.tag.network import TagNetwork
 from recurra.apps.tag.options import Options
 from recurra.apps.tag.reading import SENTENCES, check_sizes, read_sentences, settle_tags, tag_counts
+from recurra.apps.tag.student_task import Lessons, StudentTagTask, take_lessons
 from recurra.apps.tag.task import TagTask
 from recurra.apps.tag.vocabulary import (
     OPEN_RARITY,
@@ -23,6 +27,15 @@ from recurra.apps.tag.vocabulary import (
     learn_vocabulary,
     with_earlier,
 )
+from recurra.apps.teaching import (
+    is_export,
+    read_unlabelled,
+    require_teacher,
+    suggest_an_encoder,
+    teacher_table,
+    train_teacher,
+)
+from recurra.apps.text.encoders.encoder import Encoder
 from recurra.apps.versions.continuing import (
     continued,
     continued_config,
@@ -33,18 +46,21 @@ from recurra.apps.versions.continuing import (
     warn_of_forgetting,
 )
 from recurra.apps.versions.earlier import Earlier
+from recurra.apps.versions.encoders import describe_encoder, encoder_for
 
 SAMPLE_SENTENCES = 50_000
 UNITS = 128
 ONE_WAY_UNITS = 192
 DROPOUT = 0.35
 OPEN_DROPOUT = 0.45
+STUDENT_WIDTH = 128
 
 
 def prepare(options: Options, format: int) -> TagTask:
     run = earlier_run(options, TagNetwork, one_way=options.one_way)
     before = run.model.config if run else None
     column = options.column or (before.column if before else DEFAULT_COLUMN)
+    require_teacher(options, before.teacher if before else None)
     known = before.tags if before else []
     is_same_task = before is not None and not _is_another_field(before.column, column)
     kept = kept_corpus(run.kept, SENTENCES) if run and is_same_task else None
@@ -57,14 +73,46 @@ def prepare(options: Options, format: int) -> TagTask:
     tags = [*known, *sorted(found - set(known))]
     check_sizes(corpus, tags)
 
+    encoder = encoder_for(options, run)
+    fields: dict[str, Any] = {"tags": tags, "column": column}
     sample = corpus.train.sample(SAMPLE_SENTENCES)
+    lessons = _lessons(options, format, corpus, sample, fields | {"spans": spans})
+    if lessons:
+        fields["teacher"] = Path(options.teacher or "").name
+        sample = sample + ([] if lessons.are_copies else lessons.sentences[:SAMPLE_SENTENCES])
+
     if run is None:
-        network = _new_network(options, format, sample, tags=tags, column=column, spans=spans)
+        network = _new_network(options, format, sample, encoder, fields | {"spans": spans})
     elif format == 1:
-        network = continued(run.model, options, tags=tags, column=column)
+        network = continued(run.model, options, **fields)
     else:
-        network = _grown_network(run, continued_config(run.model, options, tags=tags, column=column), sample)
+        network = _grown_network(run, continued_config(run.model, options, **fields), sample)
+    if encoder:
+        return EncodedTagTask(network, corpus, encoder, is_new=run is None)
+    if lessons:
+        return StudentTagTask(network, corpus, lessons)
+    if len(corpus.train) <= FEW_EXAMPLES:
+        suggest_an_encoder()
     return TagTask(network, corpus)
+
+
+def _lessons(
+    options: Options, format: int, corpus: Corpus, sample: list[TaggedSentence], fields: dict[str, Any]
+) -> Lessons | None:
+    name = options.teacher
+    if not name:
+        return None
+
+    def task(for_teacher: Options, _: int) -> EncodedTagTask:
+        encoder = Encoder(name, "--teacher")
+        return EncodedTagTask(
+            _new_network(for_teacher, format, sample, encoder, fields), corpus, encoder, True
+        )
+
+    unlabelled = read_unlabelled(options, corpus)
+    is_own = not is_export(name)
+    path = train_teacher("tag", options, task, one_way=False) if is_own else name
+    return take_lessons(path, is_own, fields["tags"], unlabelled, sample)
 
 
 def _is_another_field(before: str, now: str) -> bool:
@@ -95,14 +143,23 @@ def _vocabulary_fields(
 
 
 def _new_network(
-    options: Options, format: int, sample: list[TaggedSentence], tags: list[str], column: str, spans: bool
+    options: Options,
+    format: int,
+    sample: list[TaggedSentence],
+    encoder: Encoder | None,
+    fields: dict[str, Any],
 ) -> TagNetwork:
-    open_names = _has_open_names(spans, options.pretrained)
+    """`fields` are those of its config that are settled."""
+    table_name = options.pretrained or teacher_table(options)
+    open_names = _has_open_names(fields["spans"], table_name or encoder)
     vocabulary = learn_vocabulary(sample, OPEN_RARITY if open_names else RARITY, keep_rare=format == 1)
     words = WordConfig(len(vocabulary.of_words))
-    if options.pretrained:
+    if table_name:
         texts = [" ".join(sentence.tokens) for sentence in sample]
-        subwords, table = pretrained_table(options.pretrained, texts, format)
+        if options.pretrained:
+            subwords, table = pretrained_table(table_name, texts, format)
+        else:
+            subwords, table = student_table(table_name, texts, STUDENT_WIDTH)
         words = dataclasses.replace(words, subwords=subwords.to_config(), table_width=table.shape[1])
     shape = model_shape(
         options,
@@ -110,11 +167,16 @@ def _new_network(
         layers=2,
         dropout=OPEN_DROPOUT if open_names else DROPOUT,
     )
-    fields = _vocabulary_fields(vocabulary, words, _has_spaced_words(sample), options.one_way)
-    network = TagNetwork(TagConfig(tags, column, spans, options.one_way, **fields, **shape))
+    shape["pretrained"] = table_name and Path(table_name).name
+    fields = (
+        fields | shape | _vocabulary_fields(vocabulary, words, _has_spaced_words(sample), options.one_way)
+    )
+    network = TagNetwork(
+        TagConfig(**fields, one_way=options.one_way, encoder=describe_encoder(encoder) if encoder else None)
+    )
     fill(network.words.features, vocabulary.of_words)
     fill(network.segmenter.features, vocabulary.of_letters)
-    if options.pretrained:
+    if table_name:
         network.words.pretrained.table.assign(table)
     return network
 
@@ -122,7 +184,7 @@ def _new_network(
 def _grown_network(run: Earlier[TagNetwork], config: TagConfig, sample: list[TaggedSentence]) -> TagNetwork:
     """The `--from` network, with the new data's features added to its own."""
     earlier = run.model
-    rarity = OPEN_RARITY if _has_open_names(config.spans, config.pretrained) else RARITY
+    rarity = OPEN_RARITY if _has_open_names(config.spans, config.pretrained or config.encoder) else RARITY
     vocabulary = with_earlier(learn_vocabulary(sample, rarity, keep_rare=False), earlier, run.format, rarity)
     spaced_words = config.segmenter.spaced_words or _has_spaced_words(sample)
     fields = _vocabulary_fields(vocabulary, config.word_encoder, spaced_words, config.one_way)

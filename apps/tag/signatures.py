@@ -13,12 +13,13 @@ from recurra.apps.tag.network import TagNetwork
 from recurra.apps.tag.tokens import Tokens, before_tabs, segmented
 from recurra.apps.text import pad
 from recurra.apps.text.cutting import cut
+from recurra.apps.text.encoders.encoder import Encoder
 from recurra.layers.typing import Tensor
 
 
 class Signatures:
-    def __init__(self, network: TagNetwork) -> None:
-        self.featuriser = Featuriser(network)
+    def __init__(self, network: TagNetwork, encoder: Encoder | None = None) -> None:
+        self.featuriser = Featuriser(network, encoder)
         self.network = network
         self.decoder = Decoder(network)
 
@@ -32,9 +33,14 @@ class Signatures:
         closed = tf.where(text == "", text, text + "\t")
         return self._answer(before_tabs, text, *cut(closed, "\t", inside_words=False))
 
-    def best_tags(self, tokens: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        """For flat tokens, the ids of their tags and the probability of each."""
-        return self.decoder.best_tags(self.network.call(self.featuriser.words(tokens), lengths), lengths)
+    def best_tags(
+        self, tokens: Tensor, lengths: Tensor, context: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """For flat tokens, the ids of their tags and the probability of each. Give `context` if it is known."""
+        context = self.featuriser.context(tokens, lengths) if context is None else context
+        return self.decoder.best_tags(
+            self.network.call(self.featuriser.words(tokens), lengths, context), lengths
+        )
 
     def _segment(self, text: Tensor) -> Tokens:
         letters = letters_of(text)

@@ -1,6 +1,8 @@
 """Training a tagger and its segmenter together: batches, loss, the export and the report."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +10,7 @@ import tensorflow as tf
 
 from recurra.apps.data.collating import rounded_batch
 from recurra.apps.data.corpus import Corpus
+from recurra.apps.data.store import ExampleStore
 from recurra.apps.formats import TaggedSentence
 from recurra.apps.formats.text.tag_schemes import OUTSIDE, parse_tag
 from recurra.apps.pipeline import Review
@@ -26,6 +29,7 @@ from recurra.apps.tag.streaming import step_endpoints
 from recurra.apps.tag.typography import as_typed
 from recurra.apps.tag.words import Words
 from recurra.apps.text.cutting import PART_BYTES
+from recurra.apps.text.encoders.encoder import Encoder
 from recurra.apps.training.task import EpochRule, Recipe
 from recurra.apps.versions.standing import accuracy_standing
 from recurra.layers.flat import mask_of, spread
@@ -57,19 +61,28 @@ class Batch(NamedTuple):
 
 class TagTask:
     higher_is_better = True
+    rehearsals = ()
+    tolerance = 1e-3  # between the export's scores and the network's
 
-    def __init__(self, network: TagNetwork, corpus: Corpus) -> None:
+    def __init__(
+        self,
+        network: TagNetwork,
+        corpus: Corpus,
+        train: ExampleStore | None = None,
+        encoder: Encoder | None = None,
+    ) -> None:
+        """`train` stands in for the corpus's own training sentences."""
         self.model = network
         self.config = network.config
         self.corpus = corpus
-        self.train = corpus.train
+        self.train = train or corpus.train
         self.dev = corpus.scored_dev
-        self.keep = corpus.keep
         self.left_out = corpus.left_out
         self.scheme = scheme_of(self.config.tags, self.config.spans)
         self.tag_ids = {tag: i for i, tag in enumerate(self.config.tags)}
         self.scored: list[TaggedSentence] = corpus.dev.sample(MOST_SCORED)
-        self.signatures = Signatures(network)
+        self._signatures_for = functools.partial(Signatures, encoder=encoder)
+        self.signatures = self._signatures_for(network)
         self._best_tags = tf.function(
             self.signatures.best_tags, input_signature=[TEXTS, COUNTS], autograph=False
         )
@@ -90,7 +103,7 @@ class TagTask:
         )
 
     def collate(self, examples: list[TaggedSentence], rng: np.random.Generator) -> tuple[Tensor, ...]:
-        tokens, lengths = _flat(examples)
+        tokens, lengths = flat_tokens(examples)
         tags = np.array([self.tag_ids[tag] for example in examples for tag in example.tags], np.int32)
         share = LETTERS_A_TOKEN * len(tokens) / sum(len(example.text) for example in examples)
         chosen = rng.permutation(len(examples))[: int(np.ceil(share * len(examples)))]
@@ -110,8 +123,13 @@ class TagTask:
             )
 
     def loss(self, *tensors: Tensor) -> tuple[Tensor, Tensor]:
+        return self.loss_of(tensors)
+
+    def loss_of(self, tensors: Sequence[Tensor], context: Tensor | None = None) -> tuple[Tensor, Tensor]:
         batch = tf.nest.pack_sequence_as(self._batch_form, tensors)
-        tagging = self._tagging_losses(self.model.call(batch.words, batch.lengths, training=True), batch)
+        tagging = self._tagging_losses(
+            self.model.call(batch.words, batch.lengths, context, training=True), batch
+        )
         logits = self.model.segmenter(batch.letter_features, batch.letter_counts, training=True)
         splitting = tf.nn.sigmoid_cross_entropy_with_logits(batch.opens, logits)
         return tf.reduce_sum(tagging) + tf.reduce_sum(splitting), tf.size(batch.tags)
@@ -124,16 +142,24 @@ class TagTask:
         targets = (1 - SMOOTHING) * tf.one_hot(batch.tags, count) + SMOOTHING / count
         return -targets * tf.nn.log_softmax(scores)
 
-    def score(self) -> dict[str, float]:
-        scores = Scores((), self.scheme)
+    def best_for(self, rows: list[int]) -> tuple[Tensor, Tensor]:
+        """For some of the dev sentences, the flat ids of their tags and the probability of each."""
+        return self._best_tags(*flat_tokens([self.scored[row] for row in rows]))
+
+    def dev_scores(self, seen_words: Iterable[str] = ()) -> Scores:
+        scores = Scores(seen_words, self.scheme)
         tags = np.array(self.config.tags, object)
         for rows in group_by_length([len(sentence.text) for sentence in self.scored]):
             sentences = [self.scored[row] for row in rows]
-            tokens, lengths = _flat(sentences)
-            best = tags[self._best_tags(tokens, lengths)[0].numpy()]
-            for sentence, predicted in zip(sentences, np.split(best, np.cumsum(lengths)[:-1]), strict=True):
+            ends = np.cumsum([len(sentence.tokens) for sentence in sentences])
+            best = tags[self.best_for(rows)[0].numpy()]
+            for sentence, predicted in zip(sentences, np.split(best, ends[:-1]), strict=True):
                 scores.add(sentence, predicted.tolist())
-        return {name: value for name, value in scores.summary().items() if name in ("span_f1", "accuracy")}
+        return scores
+
+    def score(self) -> dict[str, float]:
+        figures = self.dev_scores().summary()
+        return {name: value for name, value in figures.items() if name in ("span_f1", "accuracy")}
 
     def finish(self) -> None:
         """Moves the score of "O" to where dev's span F1 is best. New text has more unseen names than train."""
@@ -150,7 +176,7 @@ class TagTask:
         bias.assign(trained + max(OUTSIDE_OFFSETS, key=f1_at) * outside)
 
     def endpoints(self) -> dict[str, Endpoint]:
-        signatures = Signatures(self.model.for_export())
+        signatures = self._signatures_for(self.model.for_export())
         return {
             "serving_default": text_endpoint(signatures.tag_raw),
             "pretokenized": text_endpoint(signatures.tag_pretokenized, separator="\t"),
@@ -164,16 +190,23 @@ class TagTask:
     def measure(self, export: Export) -> dict[str, float]:
         return Tagger.of(export).score(self.scored).summary()
 
-    def review(self, export: Export) -> Review:
-        whole = [s for s in self.scored if len(s.text.encode(errors="replace")) < PART_BYTES // 2]
-        for sentences in filter(None, (whole[:1], whole[:CHECKED_EXAMPLES])):  # two branches of the graph
-            answer = export.run(
-                "pretokenized", text=[joined_by_tabs(sentence.tokens) for sentence in sentences]
-            )
-            _, trained = self._best_tags(*_flat(sentences))
-            expect_same("scores", answer["scores"][answer["tags"] != b""], trained)
+    def keep(self, folder: Path) -> None:
+        self.corpus.keep(folder)
 
-        scores = Tagger.of(export).score(self.scored)
+    def final_scores(self, export: Export) -> Scores:
+        return Tagger.of(export).score(self.scored)
+
+    def review(self, export: Export) -> Review:
+        sizes = (len(sentence.text.encode(errors="replace")) for sentence in self.scored)
+        whole = [row for row, size in enumerate(sizes) if size < PART_BYTES // 2]
+        for rows in filter(None, (whole[:1], whole[:CHECKED_EXAMPLES])):  # two branches of the graph
+            answer = export.run(
+                "pretokenized", text=[joined_by_tabs(self.scored[row].tokens) for row in rows]
+            )
+            _, trained = self.best_for(rows)
+            expect_same("scores", answer["scores"][answer["tags"] != b""], trained, self.tolerance)
+
+        scores = self.final_scores(export)
         mistakes = [(*row, count) for row, count in scores.mistakes.most_common(MOST_SHOWN_MISTAKES)]
         sections: list[Section] = [
             Heatmap.of_confusions(scores.pairs),
@@ -183,6 +216,6 @@ class TagTask:
         return Review(scores.summary(), sections, accuracy_standing(scores.pairs, "always the commonest tag"))
 
 
-def _flat(sentences: Sequence[TaggedSentence]) -> tuple[np.ndarray, np.ndarray]:
+def flat_tokens(sentences: Sequence[TaggedSentence]) -> tuple[np.ndarray, np.ndarray]:
     tokens = np.array([token for sentence in sentences for token in sentence.tokens], object)
     return tokens, np.array([len(sentence.tokens) for sentence in sentences], np.int32)

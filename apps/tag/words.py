@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
-from recurra.apps.modelling.parts import Dropout, Embedding, Linear
+from recurra.apps.modelling.parts import Dropout, Embedding, Linear, Standardiser
 from recurra.apps.tag.config import WordConfig
 from recurra.apps.tag.embedding import FeatureEmbedding
 from recurra.apps.tag.features import PREFIXES, SUFFIXES
@@ -15,6 +15,8 @@ WIDTH = 64
 PRETRAINED_WIDTH = 128
 PRETRAINED_DROPOUT = 0.2
 PRETRAINED_SCALE = 0.3  # brings its vectors near the size of the others
+CONTEXT_WIDTH = 256
+CONTEXT_DROPOUT = 0.2
 
 
 class Words(NamedTuple):
@@ -50,3 +52,19 @@ class WordEncoder(keras.layers.Layer):
             spelt = tf.math.unsorted_segment_sqrt_n(self.pretrained(words.pieces), words.owners, count)
             parts.append(PRETRAINED_SCALE * self.projection(self.dropout(spelt, training=training)))
         return tf.gather(tf.concat(parts, axis=1), words.which)
+
+
+class Context(keras.layers.Layer):
+    """Narrows an encoder's vector for each token."""
+
+    width = CONTEXT_WIDTH
+
+    def __init__(self, encoder_width: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.standardiser = Standardiser(encoder_width)
+        self.dropout = Dropout(CONTEXT_DROPOUT)
+        self.projection = Linear(encoder_width, self.width)
+        self.built = True
+
+    def call(self, states: Tensor, training: bool = False) -> Tensor:
+        return self.projection(self.dropout(self.standardiser(states), training=training))

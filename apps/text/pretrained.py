@@ -20,7 +20,7 @@ from recurra.apps.text.vectors import read_vectors
 
 _MOST_ADDED_PIECES = 8000
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*(?<!\.txt)(?<!\.vec)(?<!\.bin)(?<!\.gz)")
-_RESERVED = re.compile(r" ?(\[\w+\]|</?\w+>)")
+RESERVED = re.compile(r" ?(\[\w+\]|</?\w+>)")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,7 +76,7 @@ def load_pretrained(
     vectors /= vectors.std() or 1
     # Taking over a model's own reserved rows leaves every other piece with the model's id.
     special = len(SPECIAL_PIECES)
-    if all(map(_RESERVED.fullmatch, pieces[:special])):
+    if all(map(RESERVED.fullmatch, pieces[:special])):
         pieces = pieces[special:]
         vectors = vectors[special:]
     pieces = [*SPECIAL_PIECES, *pieces]

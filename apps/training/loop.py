@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -16,9 +16,10 @@ from recurra.apps.errors import UserError
 from recurra.apps.progress import Progress
 from recurra.apps.training import weights
 from recurra.apps.training.history import History
+from recurra.apps.training.rehearsal import Rehearsal, rehearse
 from recurra.apps.training.run import Run
 from recurra.apps.training.state import State
-from recurra.apps.training.step import Step
+from recurra.apps.training.step import Step, diverged
 from recurra.apps.training.task import Recipe, Task
 
 LOSS_POINTS = 100
@@ -28,7 +29,14 @@ MIN_TRAINING_SHARE = 0.2
 MAX_EXPORT_SHARE = 1 / 3  # of `minutes`
 
 
-def fit(task: Task, examples: Examples, recipe: Recipe, run: Run, dev: Examples | None = None) -> History:
+def fit(
+    task: Task,
+    examples: Examples,
+    recipe: Recipe,
+    run: Run,
+    dev: Examples | None = None,
+    rehearsals: Sequence[Rehearsal] = (),
+) -> History:
     """Trains `task.model`, and leaves it with its best weights.
 
     Args:
@@ -38,6 +46,7 @@ def fit(task: Task, examples: Examples, recipe: Recipe, run: Run, dev: Examples 
         run: An entered `Run`.
         dev: What `task.score` reads, so that `--resume` can refuse other dev data. `None` if it reads
             training examples, whose scores are not shown.
+        rehearsals: To train first. With any, `examples` has the dev set too, so no score is shown.
     """
     if not len(examples):
         raise UserError("There are no examples to train on.")
@@ -47,8 +56,12 @@ def fit(task: Task, examples: Examples, recipe: Recipe, run: Run, dev: Examples 
         state = State(task.model, examples, dev, recipe, run)
         state.begin(display)
         state.history.planned_epochs = recipe.epochs
-        if not state.finished:
-            _Loop(task, examples, recipe, run, state, display, shows_scores=dev is not None).train()
+        step = Step(task, recipe, run.strategy) if rehearsals or not state.finished else None
+        if step and rehearsals:
+            rehearse(task, rehearsals, step, recipe, run, display)
+        if step and not state.finished:
+            shows_scores = dev is not None and not rehearsals
+            _Loop(task, examples, step, recipe, run, state, display, shows_scores).train()
         weights.assign(task.model.weights, state.best)
     run.leave_devices()
     return state.history
@@ -69,6 +82,7 @@ class _Loop:
         self,
         task: Task,
         examples: Examples,
+        step: Step,
         recipe: Recipe,
         run: Run,
         state: State,
@@ -84,7 +98,7 @@ class _Loop:
         self.history = state.history
         self.display = display
         self.shows_scores = shows_scores
-        self.step = Step(task, recipe, run.strategy)
+        self.step = step
         state.attach(self.step.optimizer.variables)
         self.scorings = min(recipe.scorings, max(MIN_SCORINGS, recipe.epochs))
         self.scoring_seconds = 0.0
@@ -138,7 +152,7 @@ class _Loop:
         rate = recipe.rate_at(max(midway, position.progress))
         stop = self.run.signals.received is not None
         outcome = self.step(batch.inputs, rate, history.steps + 1, self._clock_progress(), stop)
-        if not math.isfinite(outcome.loss + outcome.gradient_norm):
+        if not outcome.is_finite:
             raise self._diverged("the loss or its gradient")
 
         before = position.progress
@@ -211,10 +225,7 @@ class _Loop:
         return f"epoch {self.position.epochs_done:.1f}  loss {loss:.4g}  {pace:,.0f} tokens/s"
 
     def _diverged(self, what: str) -> UserError:
-        return UserError(
-            f"Training stopped after {self.history.steps} steps: {what} became NaN or infinite. "
-            f"Nothing was published. Try a --learning-rate below {self.recipe.learning_rate:g}."
-        )
+        return diverged(what, self.history.steps, self.recipe)
 
 
 def _marks_passed(progress: float, marks: float) -> int:

@@ -1,5 +1,6 @@
 """The options that every `train` shares, and the way that an app's `train` takes them."""
 
+import copy
 import dataclasses
 import functools
 import inspect
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from recurra.apps.errors import UserError
+from recurra.apps.formats import Source
 
 MAX_UNITS = 16_384
 MAX_LAYERS = 64
@@ -69,15 +71,32 @@ class Settings:
 
     def with_defaults(self, **values: Any) -> Self:
         """These settings, with `values` in place of those that the user left out."""
-        left_out = {name: value for name, value in values.items() if getattr(self, name) is None}
-        filled = dataclasses.replace(self, **left_out)
-        object.__setattr__(filled, "started", self.started)
+        filled = copy.copy(self)  # with no second check, which would take a default for the user's choice
+        for name, value in values.items():
+            if getattr(self, name) is None:
+                object.__setattr__(filled, name, value)
         return filled
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TextSettings(Settings):
     pretrained: str | Path | None = None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class EncoderSettings(TextSettings):
+    encoder: str | Path | None = None
+    teacher: str | Path | None = None
+    unlabelled: Source | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.unlabelled is not None and not self.teacher:
+            raise UserError("--unlabelled text needs a --teacher to label it.")
+        if self.encoder and self.teacher:
+            raise UserError("Give --encoder to export the large model, or --teacher to export a small one.")
+        if self.encoder and self.pretrained:
+            raise UserError("An --encoder brings its own embeddings. Leave out --pretrained.")
 
 
 def taking[**Fields, Options, Result](

@@ -1,5 +1,6 @@
 """One training step: gradients on every replica, summed, clipped and applied."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from recurra.apps.data.store import Examples
+from recurra.apps.errors import UserError
 from recurra.apps.training.optimizer import AdamW
 from recurra.apps.training.task import Recipe, Task
 
@@ -19,6 +21,17 @@ class Outcome(NamedTuple):
     clock: float
     stop: float
     gradient_norm: float
+
+    @property
+    def is_finite(self) -> bool:
+        return math.isfinite(self.loss + self.gradient_norm)
+
+
+def diverged(what: str, steps: int, recipe: Recipe) -> UserError:
+    return UserError(
+        f"Training stopped after {steps} steps: {what} became NaN or infinite. "
+        f"Nothing was published. Try a --learning-rate below {recipe.learning_rate:g}."
+    )
 
 
 class Step:

@@ -39,6 +39,7 @@ class TranslateTask:
     """`train` holds pairs of subword ids, and `dev` pairs of texts."""
 
     higher_is_better = True
+    rehearsals = ()
     batch_signature = (tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None], tf.int32)) * 2
 
     def __init__(self, network: TranslationNetwork, train: ExampleStore, corpus: Corpus) -> None:

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from recurra.apps.errors import UserError
 from recurra.apps.serving.folders import GRAPH_FILE, list_versions
+from recurra.apps.text.encoders.transformer import ENCODER_SCOPE
 from recurra.apps.versions.keeping import KEPT
 from recurra.apps.versions.model_file import MODEL_FILE, load_model
 
@@ -56,7 +57,9 @@ def _has_weights_of(model: keras.Model, version: Path) -> bool:
     try:
         exported = tf.train.load_checkpoint(str(version / "variables" / "variables"))
         names = [name for name, dtype in exported.get_variable_to_dtype_map().items() if dtype.is_floating]
-        return all(exported.get_tensor(name).tobytes() in own for name in names)
+        return all(
+            exported.get_tensor(name).tobytes() in own for name in names if not name.startswith(ENCODER_SCOPE)
+        )
     except tf.errors.OpError, ValueError:
         raise UserError(f"Cannot train from {version}: its variables are damaged.") from None
 

@@ -33,7 +33,7 @@ class Traced(Exception):
 
 
 def trace(app, monkeypatch, **options):
-    def fit(task, examples, recipe, run, dev):
+    def fit(task, examples, recipe, run, *_):
         raise Traced(task, Step(task, recipe, run.strategy)._function.graph.as_graph_def())
 
     monkeypatch.setattr(pipeline, "fit", fit)

@@ -44,6 +44,7 @@ class Encoder:
             self.transformer = Transformer(architecture, read_weights(files))
         if max(vocabulary.rows.values()) >= self.transformer.rows:
             raise UserError(f"{files.label}: its tokenizer has more pieces than its weights have rows.")
+        self.name = Path(files.name).name
         self.width = self.transformer.width
         self._files = files
 

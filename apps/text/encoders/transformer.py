@@ -10,7 +10,7 @@ import tensorflow as tf
 from recurra.apps.text.encoders.architectures import Architecture
 from recurra.layers.typing import Tensor
 
-SCOPE = "frozen_encoder"  # starts the name of each variable
+ENCODER_SCOPE = "frozen_encoder"  # starts the name of each variable
 MASKED = -1e9
 
 
@@ -62,7 +62,7 @@ class Transformer:
     def _variable(self, values: np.ndarray) -> tf.Variable:
         values = np.ascontiguousarray(values)
         self.checksum = zlib.crc32(values.data, self.checksum)
-        return tf.Variable(values, trainable=False, name=SCOPE)
+        return tf.Variable(values, trainable=False, name=ENCODER_SCOPE)
 
     def _affine(self, weights: dict[str, np.ndarray], *names: str) -> _Affine:
         """Several dense layers of one input become one."""

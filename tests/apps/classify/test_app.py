@@ -209,7 +209,9 @@ def test_the_mix_recovers_true_weights():
     rng = np.random.default_rng(0)
     recurrent, linear = rng.normal(size=(2, 4000, 3))
     targets = rng.multinomial(1, softmax(2 * recurrent + 0.5 * linear, axis=1)) > 0
-    assert fit_mix(recurrent, linear, targets, False)[:2] == pytest.approx([2, 0.5], abs=0.15)
+    assert fit_mix(np.stack([recurrent, linear]), targets, False, [1, 1])[:2] == pytest.approx(
+        [2, 0.5], abs=0.15
+    )
 
 
 def bracket(children):

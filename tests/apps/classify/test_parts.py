@@ -21,7 +21,7 @@ def ngrams_of(text):
 
 
 def test_ngram_features_match_sets_of_strings():
-    config, keys, idf = choose_ngrams(TEXTS, 2, normalise, keep_rare=True)
+    config, keys, idf = choose_ngrams(TEXTS, 1000, normalise, keep_rare=True)
     model = NgramModel(2, config.features)
     model.fill(keys, idf)
     featuriser = NgramFeaturiser(config, model)
@@ -61,7 +61,7 @@ def test_pooling_matches_numpy(kind):
 
 
 def test_no_ngram_is_taken_from_one_text_alone():
-    _, keys, _ = choose_ngrams(TEXTS, 2, normalise)
+    _, keys, _ = choose_ngrams(TEXTS, 1000, normalise)
     shared = [
         Counter(gram for found in sets for gram in found) for sets in zip(*map(ngrams_of, TEXTS), strict=True)
     ]

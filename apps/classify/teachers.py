@@ -1,0 +1,65 @@
+"""The two kinds of `--teacher`: an encoder, on which a classifier is trained first, and a finished export."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from recurra.apps.classify.encoded_task import EncodedTask
+from recurra.apps.classify.options import Options
+from recurra.apps.classify.predictor import Classifier
+from recurra.apps.errors import UserError
+from recurra.apps.formats import LabelledText
+from recurra.apps.serving.load import Export
+from recurra.apps.teaching import train_teacher
+
+
+class Teacher(Protocol):
+    export: Export
+
+    def teach(self, texts: Sequence[str], turns: Sequence[int]) -> list[np.ndarray]:
+        """Probabilities [texts, classes] for each of the student's models, from a teacher with the same examples."""
+
+    def accuracy(self, examples: list[LabelledText]) -> float:
+        """On the student's dev examples."""
+
+
+class TrainedTeacher:
+    """It shares the student's corpus, so their plans hold out the same examples in the same order."""
+
+    def __init__(self, options: Options, prepare: Callable[[Options], EncodedTask]) -> None:
+        def remembered(options: Options, format: int) -> EncodedTask:
+            self._task = prepare(options)
+            return self._task
+
+        self.export = Export(train_teacher("classify", options, remembered, pooling=None))
+
+    def teach(self, texts: Sequence[str], turns: Sequence[int]) -> list[np.ndarray]:
+        return self._task.teach(texts, turns)
+
+    def accuracy(self, examples: list[LabelledText]) -> float:
+        return self._task.dev_answers(len(examples)).summary()["accuracy"]
+
+
+class ExportedTeacher:
+    def __init__(self, path: str | Path, labels: list[str], multi_label: bool) -> None:
+        self._classifier = Classifier.load(path)
+        self._labels = labels
+        self.export = self._classifier.export
+        known = self._classifier.metadata
+        if differing := sorted(set(labels) ^ set(known.labels)):
+            raise UserError(
+                f"--teacher {path} must have the data's classes, and only one of them has {differing[0]!r}."
+            )
+        if known.multi_label != multi_label:
+            raise UserError(f"--teacher {path} and its student must both be --multi-label, or neither.")
+
+    def teach(self, texts: Sequence[str], turns: Sequence[int]) -> list[np.ndarray]:
+        row = np.dtype(("float32", (len(self._labels),)))
+        answers = (answer["probabilities"] for answer in self._classifier.stream(texts))
+        lessons = np.fromiter(([answer[label] for label in self._labels] for answer in answers), row)
+        return [lessons] * len(turns)
+
+    def accuracy(self, examples: list[LabelledText]) -> float:
+        return self._classifier.score(examples).summary()["accuracy"]
