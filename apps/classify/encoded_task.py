@@ -24,7 +24,7 @@ from recurra.apps.text.encoders.encoder import Encoder
 from recurra.apps.training.task import EpochRule, Recipe
 from recurra.layers.typing import Tensor
 
-EPOCHS = EpochRule(effort=2000, least=2, most=12)
+EPOCHS = EpochRule(effort=2000, least=2, most=6)
 BATCHES_IN_EPOCH = 100  # aimed at, within these bounds on a batch's texts:
 LEAST_ROWS = 16
 MOST_ROWS = 64
@@ -65,7 +65,7 @@ class EncodedTask(ClassifyTask):
         self.batch_signature = [states, lengths, tf.TensorSpec([None, len(self.label_ids)])]
         self._stored_scores = tf.function(
             self.signatures.stored_scores,
-            input_signature=[TEXTS, states, lengths, tf.TensorSpec([None, 2 * encoder.width])],
+            input_signature=[TEXTS, states, lengths, states],
             autograph=False,
         )
         self.recipe = _recipe(len(self.train), max(int(self.train.sizes.sum()), 1))
@@ -159,7 +159,7 @@ def _recipe(texts: int, tokens: int) -> Recipe:
     rows = int(np.clip(texts // BATCHES_IN_EPOCH, LEAST_ROWS, MOST_ROWS))
     return Recipe(
         epochs=EPOCHS.for_size(tokens),
-        learning_rate=3e-3,
+        learning_rate=7e-3,
         batch_tokens=int(np.clip(rows * tokens // texts, 1, MOST_BATCH_TOKENS)),
         averaging=0.3,
         scorings=4,

@@ -8,8 +8,7 @@ from recurra.apps.classify import brackets
 from recurra.apps.classify.config import ClassifierConfig
 from recurra.apps.formats.text.limits import MOST_TEXT_BYTES, MOST_TREE_BYTES
 from recurra.apps.text import Normalised, Subwords, normalise, pad
-from recurra.apps.text.encoders.encoder import Encoder
-from recurra.layers.flat import rows_of
+from recurra.apps.text.encoders.encoder import Encoded, Encoder
 from recurra.layers.typing import Tensor
 
 
@@ -37,11 +36,8 @@ class EncoderFeaturiser:
     def __init__(self, encoder: Encoder) -> None:
         self._encoder = encoder
 
-    def __call__(self, text: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Flat states, how many each text has, and what `SummaryModel` takes of each."""
-        states, lengths, last_layer = self._encoder.texts(text)
-        mean = tf.math.unsorted_segment_mean(states, rows_of(lengths), tf.size(lengths))
-        return states, lengths, tf.concat([mean, last_layer], axis=1)
+    def __call__(self, text: Tensor) -> Encoded:
+        return self._encoder.texts(text)
 
 
 class Trees(NamedTuple):

@@ -11,24 +11,23 @@ from recurra.apps.classify.calibration import likelihood
 from recurra.apps.classify.svm import Machines
 from recurra.layers.typing import Tensor
 
-PENALTY = 0.1  # on half the squared weights, beside the summed loss
+PENALTY = 0.05  # on half the squared weights, beside the summed loss
 MOST_ITERATIONS = 200
 
 
 class SummaryModel(keras.layers.Layer):
-    """From the mean of a text's states, beside that of the last layer alone, to logits [texts, classes]."""
+    """From each text's vector to logits [texts, classes]."""
 
     def __init__(self, classes: int, width: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.centre = self.add_weight((2 * width,), "zeros", trainable=False, name="centre")
-        self.kernel = self.add_weight((2 * width, classes), "zeros", trainable=False, name="kernel")
+        self.centre = self.add_weight((width,), "zeros", trainable=False, name="centre")
+        self.kernel = self.add_weight((width, classes), "zeros", trainable=False, name="kernel")
         self.bias = self.add_weight((classes,), "zeros", trainable=False, name="bias")
         self.built = True
 
     def features(self, summaries: Tensor) -> Tensor:
-        """Centred, and each half of length one, so that one penalty suits any encoder."""
-        halves = tf.split(summaries - self.centre, 2, axis=1)
-        return tf.concat([tf.math.l2_normalize(half, axis=1) for half in halves], axis=1)
+        """Centred and of length one, so that one penalty suits any encoder."""
+        return tf.math.l2_normalize(summaries - self.centre, axis=1)
 
     def call(self, summaries: Tensor) -> Tensor:
         return tf.matmul(self.features(summaries), self.kernel) + self.bias

@@ -151,6 +151,9 @@ class ClassifyTask:
             return
         problems = self.ngram_problems()
         for turn, (matrix, targets) in enumerate(problems):
+            if turn < len(self.rehearsals):
+                # The n-grams were chosen on all texts. A fold must not gain from one that its own would lack.
+                matrix = matrix.multiply((matrix > 0).sum(axis=0) > 1).tocsr()
             is_repeat = turn > 0 and not self.rehearsals and len(targets) == len(problems[0][1])
             fitted = (
                 self._ngram_fits[0]
