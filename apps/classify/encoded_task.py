@@ -55,8 +55,8 @@ class EncodedTask(ClassifyTask):
             [self.train, self.encode(ExampleStore(self.scored), "dev texts")] if has_own_dev else [self.train]
         )
         self._places = _places_of({example.text for example in self.plan.studied + self.scored}, stores)
-        self._summaries = np.stack([self._encoded(example.text).summary for example in self.plan.studied])
-        network.summary_model.centre.assign(self._summaries.mean(axis=0))
+        summaries = [example.summary for example in self.stored(self.plan.studied)]
+        network.summary_model.centre.assign(np.mean(summaries, axis=0))
         if is_new:
             network.standardiser.assign(*spread_of(example.states for example in self.train))
 
@@ -88,9 +88,10 @@ class EncodedTask(ClassifyTask):
             examples, encode, lambda e: min(len(e.text), PART_BYTES), lambda e: len(e.states), what
         )
 
-    def _encoded(self, text: str) -> EncodedText:
-        store, index = self._places[text]
-        return store[index]
+    def stored(self, examples: Iterable[LabelledText]) -> Iterator[EncodedText]:
+        """Of the plan's examples."""
+        places = (self._places[example.text] for example in examples)
+        return (store[index] for store, index in places)
 
     def collate(self, examples: list[EncodedText], rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         return *_flat(examples), self.targets([example.labels for example in examples]).astype("float32")
@@ -98,8 +99,8 @@ class EncodedTask(ClassifyTask):
     def loss(self, states: Tensor, lengths: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         return self.summed_loss(self.model.call(states, lengths, training=True), targets), tf.size(lengths)
 
-    def batch_scores(self, texts: list[str]) -> Sequence[Tensor]:
-        return self._scores_of_encoded(list(map(self._encoded, texts)))
+    def batch_scores(self, examples: list[LabelledText]) -> Sequence[Tensor]:
+        return self._scores_of_encoded(list(self.stored(examples)))
 
     def _scores_of_encoded(self, examples: list[EncodedText]) -> Sequence[Tensor]:
         summaries = np.stack([example.summary for example in examples])
@@ -107,7 +108,7 @@ class EncodedTask(ClassifyTask):
 
     @cached_property
     def _summary_fits(self) -> list[Machines]:
-        features = self.model.summary_model.features(self._summaries).numpy()
+        features = self.directions(self.stored(self.plan.studied))
         targets = self.targets([example.labels for example in self.plan.studied])
         return [
             fit_logistic(features[rows], targets[rows], self.config.multi_label) for rows in self.plan.rows
@@ -117,17 +118,17 @@ class EncodedTask(ClassifyTask):
         super().become(turn)
         self.model.summary_model.assign(*self._summary_fits[turn])
 
-    def teach(self, texts: Sequence[str], turns: Sequence[int]) -> list[np.ndarray]:
-        """The probabilities [texts, classes] that each of those models gives, after `finish`."""
-        encoded = self.encode(ExampleStore(LabelledText(text, (), None) for text in texts), "texts to teach")
-        lessons = []
-        for turn in turns:
-            self.become(turn)
-            batches = in_windows(encoded, lambda example: len(example.states), MOST_BATCH_TOKENS)
-            rows = [self.model.probabilities(*self._scores_of_encoded(batch)) for batch in batches]
-            lessons.append(np.concatenate(rows))
-        self.become(-1)
-        return lessons
+    def probabilities_of(self, encoded: ExampleStore, turn: int) -> np.ndarray:
+        """[texts, classes], from one of the plan's models."""
+        self.become(turn)
+        batches = in_windows(encoded, lambda example: len(example.states), MOST_BATCH_TOKENS)
+        return np.concatenate(
+            [self.model.probabilities(*self._scores_of_encoded(batch)) for batch in batches]
+        )
+
+    def directions(self, encoded: Iterable[EncodedText]) -> np.ndarray:
+        """Each text as a vector of length one."""
+        return self.model.summary_model.features(np.stack([example.summary for example in encoded])).numpy()
 
     def checked(self) -> list[LabelledText]:
         return [

@@ -5,6 +5,8 @@ from collections import Counter
 from statistics import fmean
 from typing import Any
 
+import numpy as np
+
 from recurra.apps.formats import LabelledText
 from recurra.apps.metrics import Tally, ratio
 
@@ -19,6 +21,13 @@ def answer(probabilities: dict[str, float], multi_label: bool) -> dict[str, Any]
         {"labels": [name for name, p in probabilities.items() if p >= LEAST_CHOSEN]} if multi_label else {}
     )
     return {"label": label, "score": probabilities[label], **chosen, "probabilities": probabilities}
+
+
+def chosen_labels(probabilities: np.ndarray, multi_label: bool) -> np.ndarray:
+    """Booleans [texts, classes]."""
+    if multi_label:
+        return probabilities >= LEAST_CHOSEN
+    return np.arange(probabilities.shape[1]) == probabilities.argmax(axis=1, keepdims=True)
 
 
 class Scores:

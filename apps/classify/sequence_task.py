@@ -73,13 +73,13 @@ def _window(ids: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return ids[start : start + WINDOW]
 
 
-def recipe_for(examples: ExampleStore, is_pretrained: bool) -> Recipe:
+def recipe_for(examples: ExampleStore, is_pretrained: bool, epochs: EpochRule = EPOCHS) -> Recipe:
     texts = len(examples)
     tokens = max(int(examples.sizes.sum()), 1)
     most_rows = MOST_ROWS if tokens < LONG_TEXT_TOKENS * texts else MOST_LONG_ROWS
     rows = int(np.clip(texts // BATCHES_IN_EPOCH, LEAST_ROWS, most_rows))
     return Recipe(
-        epochs=EPOCHS.for_size(tokens),
+        epochs=epochs.for_size(tokens),
         learning_rate=CAREFUL_RATE if is_pretrained or tokens > LARGE_CORPUS_TOKENS else RATE,
         batch_tokens=max(rows * tokens // texts, 1),
         rate_factors={"embedding": PRETRAINED_TABLE_RATE_FACTOR if is_pretrained else NEW_TABLE_RATE_FACTOR},

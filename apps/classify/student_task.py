@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from recurra.apps.classify.network import SequenceNetwork
-from recurra.apps.classify.scores import LEAST_CHOSEN
+from recurra.apps.classify.scores import chosen_labels
 from recurra.apps.classify.sequence_task import SequenceTask, recipe_for, window_size
 from recurra.apps.classify.task import Material
 from recurra.apps.classify.teachers import Teacher
@@ -17,7 +17,9 @@ from recurra.apps.data.store import ExampleStore, fingerprint
 from recurra.apps.pipeline import Review
 from recurra.apps.serving.load import Export
 from recurra.apps.teaching import perturbed, side_by_side
+from recurra.apps.training.task import EpochRule
 
+EPOCHS = EpochRule(effort=3500, least=3, most=20)
 SHARPNESS = 2.0  # the power that a teacher's probabilities are raised to
 MOST_STUDIED_LESSONS = 30_000  # for the n-gram model
 
@@ -43,7 +45,7 @@ class StudentTask(SequenceTask):
         self.train = self._with_lessons(self._labelled, -1)
         # A teacher's last bits differ between machines, and a run may resume on another.
         self.train.fingerprint = fingerprint(self._labelled) + fingerprint(self._ids)
-        self.recipe = recipe_for(self.train, bool(self.config.pretrained))
+        self.recipe = recipe_for(self.train, bool(self.config.pretrained), EPOCHS)
 
     def _copies(self) -> tuple[list[str], np.ndarray]:
         """Perturbed training texts, and the fold that each was made from."""
@@ -78,14 +80,9 @@ class StudentTask(SequenceTask):
         own = super().ngram_problems()
         for turn, (matrix, targets) in zip([*range(len(own) - 1), -1], own, strict=True):
             rows = self._is_taught(turn)[:count]
-            chosen = self._chosen(self._lessons[turn][:count][rows])
+            chosen = chosen_labels(self._lessons[turn][:count][rows], self.config.multi_label)
             problems.append((scipy.sparse.vstack([matrix, taught[rows]]), np.concatenate([targets, chosen])))
         return problems
-
-    def _chosen(self, probabilities: np.ndarray) -> np.ndarray:
-        if self.config.multi_label:
-            return probabilities >= LEAST_CHOSEN
-        return np.arange(probabilities.shape[1]) == probabilities.argmax(axis=1, keepdims=True)
 
     def review(self, export: Export) -> Review:
         review = super().review(export)

@@ -100,11 +100,11 @@ class ClassifyTask:
         """[parts, texts, classes], with the recurrent part first."""
         scores = np.empty((len(self.prior_mix), len(examples), len(self.label_ids)), "float32")
         for rows in group_by_length([len(example.text) for example in examples]):
-            scores[:, rows] = self.batch_scores([examples[row].text for row in rows])
+            scores[:, rows] = self.batch_scores([examples[row] for row in rows])
         return scores
 
-    def batch_scores(self, texts: list[str]) -> Sequence[Tensor]:
-        return self._scores(tf.constant(texts))
+    def batch_scores(self, examples: list[LabelledText]) -> Sequence[Tensor]:
+        return self._scores(tf.constant([example.text for example in examples]))
 
     def score(self) -> dict[str, float]:
         self._start_ngram_fits()  # training is under way, and leaves a core idle at times

@@ -9,6 +9,9 @@ import numpy as np
 from recurra.apps.classify.encoded_task import EncodedTask
 from recurra.apps.classify.options import Options
 from recurra.apps.classify.predictor import Classifier
+from recurra.apps.classify.propagation import SHARES, Answers, Neighbourhoods
+from recurra.apps.classify.scores import chosen_labels
+from recurra.apps.data.store import ExampleStore
 from recurra.apps.errors import UserError
 from recurra.apps.formats import LabelledText
 from recurra.apps.serving.load import Export
@@ -36,7 +39,28 @@ class TrainedTeacher:
         self.export = Export(train_teacher("classify", options, remembered, pooling=None))
 
     def teach(self, texts: Sequence[str], turns: Sequence[int]) -> list[np.ndarray]:
-        return self._task.teach(texts, turns)
+        task = self._task
+        encoded = task.encode(ExampleStore(LabelledText(text, (), None) for text in texts), "texts to teach")
+        labelled = task.directions(task.stored(task.plan.studied))
+        graph = Neighbourhoods(task.directions(encoded), labelled, task.directions(task.stored(task.scored)))
+        labels = task.targets([example.labels for example in task.plan.studied])
+        truth = task.targets([example.labels for example in task.scored])
+        answers = {turn: self._answers(encoded, turn) for turn in {*range(len(task.plan.held_out)), *turns}}
+
+        def spread(turn: int, share: float) -> Answers:
+            return graph.spread(answers[turn], labels, task.plan.rows[turn], share)
+
+        def accuracy(share: float) -> float:
+            on_dev = np.concatenate([spread(turn, share).dev for turn in range(len(task.plan.held_out))])
+            return (chosen_labels(on_dev, task.config.multi_label) == truth).all(axis=1).mean()
+
+        share = max(SHARES, key=accuracy) if task.dev else 0.0
+        return [spread(turn, share).taught for turn in turns]
+
+    def _answers(self, encoded: ExampleStore, turn: int) -> Answers:
+        ends = np.cumsum([0, *map(len, self._task.plan.held_out)])
+        rows = slice(0) if turn < 0 else slice(ends[turn], ends[turn + 1])
+        return Answers(self._task.probabilities_of(encoded, turn), self._task.dev_probabilities[rows], rows)
 
     def accuracy(self, examples: list[LabelledText]) -> float:
         return self._task.dev_answers(len(examples)).summary()["accuracy"]

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from tiny_encoder import TinyEncoder
 
 from recurra.apps import classify
-from recurra.apps.classify import summary
+from recurra.apps.classify import propagation, summary
 from recurra.apps.classify.options import Options
 from recurra.apps.classify.preparation import prepare
 from recurra.apps.classify.teachers import ExportedTeacher
@@ -131,3 +131,16 @@ def test_logistic_regression_matches_scikit_learn(monkeypatch):
     kernel, bias = summary.fit_logistic(features, classes[:, None] == np.arange(3), multi_label=False)
     expected = LogisticRegression(fit_intercept=False).fit(np.c_[features, np.ones(60)], classes).coef_.T
     np.testing.assert_allclose(np.vstack([kernel, bias]), expected, atol=5e-3)
+
+
+def test_an_answer_is_drawn_to_its_neighbours_and_never_to_a_held_out_label(monkeypatch):
+    monkeypatch.setattr(propagation, "NEIGHBOURS", 3)
+    points = np.array([[0.0], [0.1], [5.0], [5.1]])
+    graph = propagation.Neighbourhoods(points, labelled=np.array([[0.2], [5.2]]), dev=np.array([[5.2]]))
+    unsure = propagation.Answers(np.full((4, 2), 0.5), np.full((1, 2), 0.5), slice(1))
+    spread = graph.spread(unsure, np.eye(2, dtype=bool), np.array([True, False]), share=0.6)
+    first = 0.5
+    for _ in range(propagation.PASSES):
+        first = 0.4 * 0.5 + 0.6 * (2 * first + 1) / 3
+    np.testing.assert_allclose(spread.taught[:, 0], [first, first, 0.5, 0.5], atol=1e-6)
+    np.testing.assert_allclose(spread.dev, 0.5)
