@@ -11,27 +11,36 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from recurra.apps import classify, forecast, tag, translate
-from recurra.apps.classify.signatures import SequenceSignatures
+from recurra.apps import classify, forecast, pipeline, tag, translate
+from recurra.apps.classify.featuriser import EncoderFeaturiser
+from recurra.apps.classify.signatures import EncodedSignatures, SequenceSignatures
 from recurra.apps.errors import UserError
 from recurra.apps.forecast.signatures import Signatures as ForecastSignatures
 from recurra.apps.format_version import FORMAT_VERSION
 from recurra.apps.serving.warmup import read_warmup
 from recurra.apps.tag.signatures import Signatures as TagSignatures
+from recurra.apps.training.settings import EncoderSettings
 from recurra.apps.translate.signatures import Signatures as TranslateSignatures
 from recurra.apps.versions.earlier import load_earlier
+from recurra.apps.versions.encoders import encoder_for
 
 APPS = {"classify": classify, "tag": tag, "translate": translate, "forecast": forecast}
 SERVING_DEFAULT = {
-    "classify": lambda network: SequenceSignatures(network).classify,
-    "tag": lambda network: TagSignatures(network).tag_raw,
-    "translate": lambda network: TranslateSignatures(network).translate,
-    "forecast": lambda network: ForecastSignatures(network).forecast,
+    "classify": lambda network, encoder: (
+        (
+            EncodedSignatures(network, EncoderFeaturiser(encoder)) if encoder else SequenceSignatures(network)
+        ).classify
+    ),
+    "tag": lambda network, encoder: TagSignatures(network, encoder).tag_raw,
+    "translate": lambda network, _: TranslateSignatures(network).translate,
+    "forecast": lambda network, _: ForecastSignatures(network).forecast,
 }
-MODELS = ["classify", "tag", "spans", "translate", "forecast"]
+FIRST_MODELS = ["classify", "tag", "spans", "translate", "forecast"]
+MODELS = {1: FIRST_MODELS, 2: FIRST_MODELS, 3: ["classify", "encoded", "encoded_tags", "student"]}
+CASES = [(version, name) for version in range(1, FORMAT_VERSION + 1) for name in MODELS[version]]
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+@pytest.fixture(params=MODELS)
 def stored(request, tmp_path, monkeypatch):
     """Unpacks a version's files into the working folder, and gives the record of its models."""
     with tarfile.open(Path(__file__).parent / f"stored/format-{request.param}.tar.xz") as archive:
@@ -64,19 +73,40 @@ def test_an_export_and_its_keras_model(stored, name):
     assert_alike(model, record, 1e-4)
 
     ((key, request),) = dict(read_warmup(model.path))["serving_default"].items()
-    from_keras = SERVING_DEFAULT[record["app"]](load_earlier(f"{name}/finished").model)(tf.constant(request))
+    earlier = load_earlier(f"{name}/finished")
+    signature = SERVING_DEFAULT[record["app"]](earlier.model, encoder_for(EncoderSettings(), earlier))
+    from_keras = signature(tf.constant(request))
     for output, values in model.export.run("serving_default", **{key: request}).items():
         assert np.ravel(from_keras[output]).tolist() == [close_to(v, 1e-3) for v in values.ravel().tolist()]
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_an_interrupted_run_ends_as_the_unbroken_one_did(stored, name, capsys):
+class Trained(Exception):
+    """Ends a run before its export, which takes longer than the training."""
+
+
+@pytest.mark.parametrize(("stored", "name"), CASES, indirect=["stored"])
+def test_an_interrupted_run_ends_as_the_unbroken_one_did(stored, name, capsys, monkeypatch):
     record = stored[name]
-    model = APPS[record["app"]].train(
-        record["data"], out=f"{name}/interrupted", resume=True, **record["options"]
-    )
+    publish = pipeline._publish
+
+    def stop(run, task, *arguments):
+        if record["app"] == "classify":
+            return publish(run, task, *arguments)
+        raise Trained(task.model)
+
+    monkeypatch.setattr(pipeline, "_publish", stop)
+    try:
+        resumed = APPS[record["app"]].train(
+            record["data"], out=f"{name}/interrupted", resume=True, **record["options"]
+        )
+        assert_alike(resumed, record, 0.05)
+    except Trained as stopped:
+        (network,) = stopped.args
+        for found, expected in zip(
+            network.get_weights(), load_earlier(f"{name}/finished").model.get_weights(), strict=True
+        ):
+            np.testing.assert_allclose(found, expected, atol=0.05)
     assert re.search(r"Resuming at \d+%, after 2[56] steps", capsys.readouterr().err)
-    assert_alike(model, record, 0.05)
 
 
 @pytest.mark.parametrize("stored", [1], indirect=True)

@@ -1,6 +1,6 @@
 """Training on a frozen encoder's vectors, which are worked out once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple

@@ -1,5 +1,7 @@
 """The apps as they would be traced for a GPU, and under another global dtype policy."""
 
+import functools
+
 import keras
 import pytest
 import tensorflow as tf
@@ -42,6 +44,11 @@ def trace(app, monkeypatch, **options):
     return stopped.value.args
 
 
+@functools.cache
+def kernels_of(op):
+    return kernels.get_registered_kernels_for_op(op).kernel
+
+
 def has_gpu_kernel(node):
     def allows(constraint):
         value = node.attr[constraint.name]
@@ -50,7 +57,7 @@ def has_gpu_kernel(node):
 
     return any(
         kernel.device_type in ("GPU", "DEFAULT") and all(map(allows, kernel.constraint))
-        for kernel in kernels.get_registered_kernels_for_op(node.op).kernel
+        for kernel in kernels_of(node.op)
     )
 
 

@@ -1,6 +1,8 @@
 """Writes `format-N.tar.xz`: what a user of the installed Recurra would have stored, with its answers.
 
-Run it once for each new format version, and never again for that version: python tests/stored/make.py
+Run it once for each new format version, with the models that it adds or changes, and never again for that version:
+
+    PYTHONPATH=tests python tests/stored/make.py MODEL ...
 
 For each model, `finished/` is an `--out` folder and `interrupted/` one whose run was stopped part of the way.
 """
@@ -8,6 +10,7 @@ For each model, `finished/` is an `--out` folder and `interrupted/` one whose ru
 import contextlib
 import json
 import signal
+import sys
 import tarfile
 import tempfile
 from pathlib import Path
@@ -15,11 +18,12 @@ from unittest import mock
 
 import keras
 import numpy as np
+from tiny_encoder import TinyEncoder
 
 from recurra import layers
 from recurra.apps import classify, forecast, samples, tag, translate
 from recurra.apps.format_version import FORMAT_VERSION
-from recurra.apps.training.step import Step
+from recurra.apps.training import loop
 
 STEPS_BEFORE_STOPPING = 25
 APPS = {"classify": classify, "tag": tag, "translate": translate, "forecast": forecast}
@@ -30,6 +34,9 @@ MODELS = {
     "spans": ("tag", "spans.txt", SMALL | {"one_way": True}),
     "translate": ("translate", "translate.tsv", SMALL | {"units": 32, "epochs": 20, "dropout": 0.0}),
     "forecast": ("forecast", "forecast.csv", SMALL | {"horizon": 3, "lookback": 12, "target": "power"}),
+    "encoded": ("classify", "classify.tsv", SMALL | {"encoder": "tiny"}),
+    "encoded_tags": ("tag", "tag.txt", SMALL | {"encoder": "tiny"}),
+    "student": ("classify", "classify.tsv", SMALL | {"teacher": "tiny", "epochs": 1}),
 }
 QUESTIONS = {
     "classify": ["my parcel", "I lost a password", "the money"],
@@ -75,29 +82,31 @@ def write_data():
 
 @contextlib.contextmanager
 def stopped_early():
-    real_step = Step.__call__
+    train_on = loop._Loop._train_on
 
-    def step(self, inputs, rate, number, *rest):
-        if number == STEPS_BEFORE_STOPPING:
+    def step(self, *arguments):
+        if self.history.steps + 1 == STEPS_BEFORE_STOPPING:
             signal.raise_signal(signal.SIGINT)
-        return real_step(self, inputs, rate, number, *rest)
+        return train_on(self, *arguments)
 
-    with mock.patch.object(Step, "__call__", step), contextlib.suppress(KeyboardInterrupt):
+    with mock.patch.object(loop._Loop, "_train_on", step), contextlib.suppress(KeyboardInterrupt):
         yield
 
 
-def write_models():
+def write_models(names):
     records = {}
-    for name, (app, data, options) in MODELS.items():
+    for name in names:
+        app, data, options = MODELS[name]
+        questions = QUESTIONS.get(name, QUESTIONS[app])
         model = APPS[app].train(data, out=f"{name}/finished", **options)
         with stopped_early():
             APPS[app].train(data, out=f"{name}/interrupted", **options)
-        answers = model.predict(QUESTIONS[name])
+        answers = model.predict(questions)
         records[name] = {
             "app": app,
             "data": data,
             "options": options,
-            "questions": QUESTIONS[name],
+            "questions": questions,
             "answers": answers.to_dict("list") if app == "forecast" else answers,
         }
     Path("models.json").write_text(json.dumps(records, indent=1), "utf-8")
@@ -131,7 +140,8 @@ if __name__ == "__main__":
     archive_path = Path(__file__).resolve().with_name(f"format-{FORMAT_VERSION}.tar.xz")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         write_data()
+        TinyEncoder().save(Path("tiny"))
         write_layers()
-        write_models()
+        write_models(sys.argv[1:])
         with tarfile.open(archive_path, "x:xz", preset=9) as archive:
             archive.add(".", filter=anonymous)

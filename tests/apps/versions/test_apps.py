@@ -95,6 +95,7 @@ def test_new_data_is_learnt_the_old_is_kept_and_a_rollback_goes_back(first, out)
     assert load_earlier(out / "run/model.keras").kept == out / "run/versions/2"
 
 
+@pytest.mark.parametrize("first", ["classify", "forecast"], indirect=True)
 def test_a_run_that_had_no_time_to_learn_changes_nothing(first, out):
     app, data, _, options, _ = CASES[first.app]
     before = contents(out)
