@@ -11,6 +11,7 @@ from recurra.apps.errors import UserError
 from recurra.apps.formats import Choices, Source, read_texts, reporting_skipped
 from recurra.apps.formats.text.limits import MOST_TEXT_BYTES
 from recurra.apps.formats.text.texts import given_texts
+from recurra.apps.serving.importing import without_keras
 
 if TYPE_CHECKING:
     from recurra.apps.serving.load import Export
@@ -47,7 +48,8 @@ class Predictor:
 
     @cached_property
     def export(self) -> Export:
-        from recurra.apps.serving.load import Export
+        with without_keras():
+            from recurra.apps.serving.load import Export
 
         return Export(self.path, self.app)
 

@@ -66,7 +66,7 @@ def test_layers(stored):
         np.testing.assert_allclose(found, values, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(("stored", "name"), CASES, indirect=["stored"])
 def test_an_export_and_its_keras_model(stored, name):
     record = stored[name]
     model = APPS[record["app"]].load(f"{name}/finished")

@@ -13,7 +13,8 @@ from collections.abc import Iterator
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 
-EAGER_IMPORT = "keras.src.optimizers"
+from recurra.apps.serving.importing import without_keras
+
 STDERR = 2
 # glibc's options, by their numbers: the free memory that it keeps, how much more it asks for, and the size from
 # which a block gets pages of its own.
@@ -62,7 +63,7 @@ class _TensorFlowFinder:
 
 class _QuietLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
-        with _stderr_only_on_failure(), _without_collecting(), _without_keras():
+        with _stderr_only_on_failure(), _without_collecting(), without_keras():
             super().exec_module(module)
         module.get_logger().setLevel(logging.ERROR)
 
@@ -93,14 +94,3 @@ def _without_collecting() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
-
-
-@contextlib.contextmanager
-def _without_keras() -> Iterator[None]:
-    """TensorFlow would import Keras, with pandas and SciPy. Running an export needs none of them."""
-    held_back = sys.modules.setdefault(EAGER_IMPORT, None) is None  # type: ignore[arg-type]
-    try:
-        yield
-    finally:
-        if held_back:
-            del sys.modules[EAGER_IMPORT]

@@ -28,6 +28,7 @@ states = [state()]
 from recurra.apps import classify
 with contextlib.suppress(ValueError):
     classify.load("nowhere")
+assert 'keras' not in sys.modules and 'keras.src.optimizers' not in sys.modules
 states.append(state())
 gc.enable()
 states.append(state())

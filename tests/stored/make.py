@@ -85,7 +85,7 @@ def stopped_early():
     train_on = loop._Loop._train_on
 
     def step(self, *arguments):
-        if self.history.steps + 1 == STEPS_BEFORE_STOPPING:
+        if self.history.steps + 1 == STEPS_BEFORE_STOPPING and self.run.out.name != "teacher":
             signal.raise_signal(signal.SIGINT)
         return train_on(self, *arguments)
 
