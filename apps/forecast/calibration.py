@@ -7,6 +7,7 @@ import numpy as np
 COVERAGE = 0.8
 BLEND_PARTS = 20
 LEAST_ZEROS = 0.005
+MOST_DIP = 0.01  # below zero, in deviations
 
 
 def best_blend(forecasts: np.ndarray, truth: np.ndarray, trials: float) -> np.ndarray:
@@ -39,4 +40,4 @@ def floors(train: np.ndarray) -> np.ndarray:
     """Its least value for a column that rests at zero and hardly goes below, such as power or sales."""
     least = np.nanmin(train, axis=0)
     rests = (train == 0).sum(axis=0) >= np.maximum(LEAST_ZEROS * (~np.isnan(train)).sum(axis=0), 3)
-    return np.where(rests & (least >= -0.01 * np.nanstd(train, axis=0)), least, np.finfo("float32").min)
+    return np.where(rests & (least >= -MOST_DIP * np.nanstd(train, axis=0)), least, np.finfo("float32").min)

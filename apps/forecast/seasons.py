@@ -16,6 +16,7 @@ STRETCHES = 10
 MOST_STEADY_SHARE = 0.2
 LONGEST_DEFAULT_LOOKBACK = 1024
 SEGMENTS = 16
+NEARLY_HIGHEST = 0.9  # an earlier peak wins with this share of the highest
 
 
 def step_seconds(series: Series) -> float | None:
@@ -74,7 +75,7 @@ def _first_high_peak(correlation: np.ndarray) -> list[int]:
     inner = correlation[1:-1]
     rise = inner - np.minimum.accumulate(inner)
     peaks = (inner > correlation[:-2]) & (inner >= correlation[2:]) & (np.minimum(rise, inner) > LEAST_PEAK)
-    return [1 + int(np.argmax(peaks & (inner >= 0.9 * inner[peaks].max())))] if peaks.any() else []
+    return [1 + int(np.argmax(peaks & (inner >= NEARLY_HIGHEST * inner[peaks].max())))] if peaks.any() else []
 
 
 def drifts(train: np.ndarray) -> bool:

@@ -12,6 +12,9 @@ _DAY = 86_400 * _SECOND
 DAYS_IN_WEEK = 7
 WEEKDAYS = 5
 LEAST_SHARE_IN_STEP = 0.8
+NEARLY_A_UNIT = 0.9  # the share of a unit of time from which a step is rounded to it
+MOST_ROUNDING = 0.05  # of a step
+LEAST_SHARE_OF_COMMONEST = 0.2  # that a shorter gap must reach, to be the step
 
 
 class Grid(NamedTuple):
@@ -58,10 +61,12 @@ def _fixed_steps(ticks: np.ndarray) -> tuple[np.ndarray, int, int]:
     if np.mean(gaps % step == 0) < LEAST_SHARE_IN_STEP:  # A logger's clock wobbles about a round step.
         middle = float(np.median(gaps))
         unit = next(
-            unit for unit in (_DAY, 3600 * _SECOND, 60 * _SECOND, _SECOND, 1000, 1) if middle > 0.9 * unit
+            unit
+            for unit in (_DAY, 3600 * _SECOND, 60 * _SECOND, _SECOND, 1000, 1)
+            if middle > NEARLY_A_UNIT * unit
         )
         whole = round(middle / unit) * unit
-        step = whole if abs(whole - middle) < 0.05 * middle else round(middle)
+        step = whole if abs(whole - middle) < MOST_ROUNDING * middle else round(middle)
     offsets = (distinct - distinct[0] + step // 2) % step - step // 2
     origin = int(distinct[0] + np.sort(offsets)[len(offsets) // 2])
     positions = (ticks - origin + step // 2) // step
@@ -71,7 +76,7 @@ def _fixed_steps(ticks: np.ndarray) -> tuple[np.ndarray, int, int]:
 def _usual(gaps: np.ndarray) -> int:
     """The shortest gap that is common. Longer ones may be more common still, where many rows are missing."""
     lengths, counts = np.unique(gaps, return_counts=True)
-    return int(lengths[counts >= 0.2 * counts.max()][0])
+    return int(lengths[counts >= LEAST_SHARE_OF_COMMONEST * counts.max()][0])
 
 
 def _months(times: pd.DatetimeIndex) -> Grid:

@@ -11,6 +11,7 @@ _LEAST_SHARE_LONGER = 0.8
 _NAME = re.compile(r"[^\W\d][\w ]*")
 _FIGURE = re.compile(r"[-+−(]?[.,]?\d[\d\s.,:/'eETZ+-]*[)%]?")
 LONGEST_NAME = 100
+MOST_ONE_OFFS = 0.02  # of a column whose values otherwise repeat
 
 
 def fold(name: str) -> str:
@@ -92,4 +93,4 @@ def _first_row_of_figures(rows: Sequence[list[str]], start: int) -> int | None:
 def _stands_out(cell: str, column: Counter[str]) -> bool:
     """Whether a cell is a one-off at the top of a column whose values repeat."""
     one_offs = sum(count == 1 for count in column.values())
-    return column[cell] == 1 and column.total() > 3 and one_offs - 1 <= 0.02 * column.total()
+    return column[cell] == 1 and column.total() > 3 and one_offs - 1 <= MOST_ONE_OFFS * column.total()

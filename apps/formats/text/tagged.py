@@ -36,6 +36,7 @@ from recurra.apps.formats.text.tag_columns import (
 _MOST_SHARE_OF_MISFITS = 0.3  # lines with another number of columns, in a tagged file
 _COMMENT = re.compile(r"#\s*\w[\w. ]* = ")
 _SLASHED = re.compile(r".+/[^/]+")
+LEAST_SLASHED_SHARE = 0.6  # of a sample, for it to be read as word/TAG
 
 
 def read_tagged(
@@ -103,7 +104,7 @@ def _slashed_sample(file: File) -> list[str]:
 
 def _holds_slashed(file: File) -> bool:
     sample = _slashed_sample(file)
-    return sum(bool(_SLASHED.fullmatch(item)) for item in sample) > 0.6 * len(sample)
+    return sum(bool(_SLASHED.fullmatch(item)) for item in sample) > LEAST_SLASHED_SHARE * len(sample)
 
 
 def _from_slashed(file: File) -> Iterator[Located]:
