@@ -10,9 +10,11 @@ EAGER_IMPORT = "keras.src.optimizers"
 @contextlib.contextmanager
 def without_keras() -> Iterator[None]:
     """Around TensorFlow's import, which would bring in Keras, pandas and SciPy. They can be imported afterwards."""
-    held_back = sys.modules.setdefault(EAGER_IMPORT, None) is None  # type: ignore[arg-type]
+    if EAGER_IMPORT in sys.modules:
+        yield
+        return
+    sys.modules[EAGER_IMPORT] = None  # type: ignore[assignment]
     try:
         yield
     finally:
-        if held_back:
-            del sys.modules[EAGER_IMPORT]
+        del sys.modules[EAGER_IMPORT]
