@@ -31,6 +31,7 @@ with contextlib.suppress(ValueError):
 assert 'keras' not in sys.modules and 'keras.src.optimizers' not in sys.modules
 states.append(state())
 gc.enable()
+import keras  # which itself draws from Python's generator
 states.append(state())
 with contextlib.suppress(ValueError):
     classify.train([], start_from="nowhere")

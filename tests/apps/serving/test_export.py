@@ -138,7 +138,7 @@ def test_the_wrong_model_is_refused_by_name(models, tmp_path):
 
 def test_map_texts_keeps_order_drops_padding_and_reads_little_ahead(models, monkeypatch):
     monkeypatch.setattr(load, "WINDOW_TEXTS", 20)
-    monkeypatch.setattr(load, "BATCH_BYTES", 100)
+    monkeypatch.setattr(load, "BATCH_ROWS", 3)
     texts = [" ".join([f"é{i}\0"] * (1 + i * 7 % 30)) for i in range(105)]
     source = iter(texts)
     rows = Export(models / "tag").map_texts("serving_default", source)
