@@ -12,6 +12,8 @@ LONGEST_WORD = 100  # characters; past it, WordPiece gives up
 LONGEST_RUN = 256  # characters with no space that Unigram splits as one
 UNKNOWN_PENALTY = 10.0  # below the worst piece's score, as in SentencePiece
 IMPOSSIBLE = -1e30
+WIDE_TILDE = "\uff5e"  # NFKC folds it, and SentencePiece's table does not
+STAND_IN = "\ufdd0"  # a noncharacter, for it meanwhile
 
 
 class WordPiece:
@@ -54,6 +56,7 @@ class Unigram:
         self.closing = rows.pop("</s>")
         self.unknown = vocabulary.tokenizer["model"]["unk_id"]
         self._splitter = vocabulary.splitter
+        self._keeps_wide_tilde = WIDE_TILDE in rows
         self._longest = max(map(len, rows))
         self._scores = np.array(vocabulary.scores, "float32")
         self._scores[self.unknown] = self._scores.min() - UNKNOWN_PENALTY
@@ -63,7 +66,7 @@ class Unigram:
 
     def __call__(self, text: Tensor) -> tuple[Tensor, Tensor]:
         """The ids of [N] texts, flat, and how many each text has."""
-        spaced = tf.strings.regex_replace(self._splitter.folded(text), "^.", r" \0", replace_global=False)
+        spaced = tf.strings.regex_replace(self._folded(text), "^.", r" \0", replace_global=False)
         words, rows = split(tf.strings.regex_replace(spaced, f" ?[^ ]{{1,{LONGEST_RUN}}}", "\\0\n"), "\n")
         sizes = tf.strings.length(words, unit="UTF8_CHAR")
         owners = tf.repeat(tf.range(tf.size(words)), sizes)
@@ -79,6 +82,12 @@ class Unigram:
         return tf.gather(ids, kept), count_rows(
             tf.gather(rows, tf.gather(owners, tf.gather(ends, kept))), text
         )
+
+    def _folded(self, text: Tensor) -> Tensor:
+        if not self._keeps_wide_tilde:
+            return self._splitter.folded(text)
+        hidden = tf.strings.regex_replace(text, WIDE_TILDE, STAND_IN)
+        return tf.strings.regex_replace(self._splitter.folded(hidden), STAND_IN, WIDE_TILDE)
 
     def _pieces_ending_at(self, words: Tensor, place: Tensor) -> Tensor:
         """[characters, longest]: in column k, the id of the k + 1 characters that end at each, within its word."""

@@ -113,6 +113,13 @@ def test_unigram_finds_the_likeliest_split(unigram, texts):
         assert "".join(pieces) == re.sub(r"\?+", "?", "".join(expected))
 
 
+def test_a_wide_tilde_stays_where_the_vocabulary_has_it(tmp_path):
+    vocabulary = [[piece, -1.0] for piece in ("<s>", "<pad>", "</s>", "<unk>", "▁a", "~", "～")]
+    tokenizer = {"normalizer": {"type": "Precompiled"}, "model": {"unk_id": 3, "vocab": vocabulary}}
+    ids, _ = Encoder(TinyEncoder(tokenizer=tokenizer).save(tmp_path)).tokenizer(tf.constant(["ａ～~"]))
+    assert ids.numpy().tolist() == [4, 6, 5]
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
