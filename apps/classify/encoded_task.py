@@ -13,7 +13,7 @@ from recurra.apps.classify.network import SequenceNetwork
 from recurra.apps.classify.signatures import EncodedSignatures
 from recurra.apps.classify.summary import fit_logistic
 from recurra.apps.classify.svm import Machines
-from recurra.apps.classify.task import ClassifyTask, Material
+from recurra.apps.classify.task import ClassifyTask, Material, batch_rows
 from recurra.apps.data.encoded import encode_corpus, split_rows, spread_of
 from recurra.apps.data.store import ExampleStore
 from recurra.apps.formats import LabelledText
@@ -25,7 +25,7 @@ from recurra.apps.training.task import EpochRule, Recipe
 from recurra.layers.typing import Tensor
 
 EPOCHS = EpochRule(effort=2000, least=2, most=6)
-BATCHES_IN_EPOCH = 100  # aimed at, within these bounds on a batch's texts:
+# Bounds on a batch's texts.
 LEAST_ROWS = 16
 MOST_ROWS = 64
 MOST_BATCH_TOKENS = 8192
@@ -157,7 +157,7 @@ def _flat(examples: list[EncodedText]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _recipe(texts: int, tokens: int) -> Recipe:
-    rows = int(np.clip(texts // BATCHES_IN_EPOCH, LEAST_ROWS, MOST_ROWS))
+    rows = batch_rows(texts, LEAST_ROWS, MOST_ROWS)
     return Recipe(
         epochs=EPOCHS.for_size(tokens),
         learning_rate=7e-3,

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from recurra.apps.classify.network import SequenceNetwork
 from recurra.apps.classify.signatures import SequenceSignatures
-from recurra.apps.classify.task import ClassifyTask, Material
+from recurra.apps.classify.task import ClassifyTask, Material, batch_rows
 from recurra.apps.data.collating import SubwordDropout
 from recurra.apps.data.store import ExampleStore
 from recurra.apps.formats import LabelledText
@@ -20,7 +20,7 @@ SUBWORD_DROPOUT = 0.1
 TOKEN_DROPOUT = 0.1
 
 EPOCHS = EpochRule(effort=4500, least=3, most=20)
-BATCHES_IN_EPOCH = 100  # aimed at, within these bounds on a batch's texts:
+# Bounds on a batch's texts.
 LEAST_ROWS = 8
 MOST_ROWS = 64
 MOST_LONG_ROWS = 32
@@ -77,7 +77,7 @@ def recipe_for(examples: ExampleStore, is_pretrained: bool, epochs: EpochRule = 
     texts = len(examples)
     tokens = max(int(examples.sizes.sum()), 1)
     most_rows = MOST_ROWS if tokens < LONG_TEXT_TOKENS * texts else MOST_LONG_ROWS
-    rows = int(np.clip(texts // BATCHES_IN_EPOCH, LEAST_ROWS, most_rows))
+    rows = batch_rows(texts, LEAST_ROWS, most_rows)
     return Recipe(
         epochs=epochs.for_size(tokens),
         learning_rate=CAREFUL_RATE if is_pretrained or tokens > LARGE_CORPUS_TOKENS else RATE,

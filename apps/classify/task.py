@@ -36,6 +36,12 @@ from recurra.apps.versions.standing import accuracy_standing
 from recurra.layers.typing import Tensor
 
 SMOOTHING = 0.1
+BATCHES_IN_EPOCH = 100
+
+
+def batch_rows(examples: int, least: int, most: int) -> int:
+    """As near to `BATCHES_IN_EPOCH` as those bounds on a batch allow."""
+    return int(np.clip(examples // BATCHES_IN_EPOCH, least, most))
 
 
 class Material(NamedTuple):
@@ -192,9 +198,8 @@ class ClassifyTask:
 
     def review(self, export: Export) -> Review:
         checked = self.checked()
-        for examples in filter(
-            None, (checked[:1], checked)
-        ):  # one text alone takes another branch of the graph
+        # One text alone takes another branch of the graph.
+        for examples in filter(None, (checked[:1], checked)):
             exported = export.run("serving_default", text=[example.text for example in examples])
             trained = self.model.probabilities(*self.scores_of(examples))
             expect_same("probabilities", exported["probabilities"], trained, self.tolerance)

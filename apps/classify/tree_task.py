@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from recurra.apps.classify.network import TreeNetwork
 from recurra.apps.classify.signatures import TreeSignatures
-from recurra.apps.classify.task import ClassifyTask, Material
+from recurra.apps.classify.task import ClassifyTask, Material, batch_rows
 from recurra.apps.data.collating import padded
 from recurra.apps.formats import LabelledText
 from recurra.apps.training.task import EpochRule, Recipe
@@ -16,7 +16,7 @@ from recurra.layers.trees import Tree
 from recurra.layers.typing import Tensor
 
 EPOCHS = EpochRule(effort=4000, least=3, most=20)
-BATCHES_IN_EPOCH = 100  # aimed at, within these bounds on a batch's trees:
+# Bounds on a batch's trees.
 LEAST_ROWS = 8
 MOST_ROWS = 32
 NEW_TABLE_RATE_FACTOR = 2.0
@@ -34,7 +34,7 @@ class TreeTask(ClassifyTask):
         self.recipe = Recipe(
             epochs=EPOCHS.for_size(int(self.train.sizes.sum())),
             learning_rate=8e-3,
-            batch_size=int(np.clip(len(self.train) // BATCHES_IN_EPOCH, LEAST_ROWS, MOST_ROWS)),
+            batch_size=batch_rows(len(self.train), LEAST_ROWS, MOST_ROWS),
             rate_factors={"embedding": table_factor},
             averaging=0.3,
             export_seconds=10,

@@ -25,9 +25,7 @@ KEPT_FOLDER = "encoder"
 class Encoded(NamedTuple):
     states: Tensor  # [pieces, width]
     lengths: Tensor  # the pieces of each text
-    summaries: (
-        Tensor  # [texts, width]: the mean of the last layer, which is what sentence encoders are trained for
-    )
+    summaries: Tensor  # [texts, width]: the last layer's mean, which sentence encoders are trained for
 
 
 class Encoder:

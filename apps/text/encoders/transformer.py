@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from recurra.apps.text.encoders.architectures import Architecture
+from recurra.layers.flat import mask_of
 from recurra.layers.typing import Tensor
 
 ENCODER_SCOPE = "frozen_encoder"  # starts the name of each variable
@@ -79,7 +80,7 @@ class Transformer:
 
     def __call__(self, ids: Tensor, lengths: Tensor) -> list[Tensor]:
         """Each layer's output [tokens, width], for flat `ids`."""
-        mask = tf.range(tf.maximum(tf.reduce_max(lengths), 1)) < lengths[:, None]
+        mask = mask_of(lengths)
         steps = tf.shape(mask, tf.int64)[1]
         places = tf.where(tf.reshape(mask, [-1]))[:, 0]
         tokens = tf.cumsum(lengths, exclusive=True)[:, None] + tf.range(tf.shape(mask)[1])
